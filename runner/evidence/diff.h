@@ -1,0 +1,14 @@
+/* changes.diff: what the agent did to its targets. */
+#ifndef LABRUN_RUNNER_DIFF_H
+#define LABRUN_RUNNER_DIFF_H
+
+#include "common/strlist.h"
+
+/*
+ * Writes a unified diff that "git apply" takes, from the regular files of the workspace (which may
+ * be NULL) that lie within the writable targets, to the collected files. Thread-safe.
+ */
+int diff_write(const char *workspace, const struct strlist *writable, const char *files,
+	       const char *path, struct error *err);
+
+#endif

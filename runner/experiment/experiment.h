@@ -1,0 +1,85 @@
+/* Experiments and agents: read from their folders, checked, and with every default filled in. */
+#ifndef LABRUN_RUNNER_EXPERIMENT_H
+#define LABRUN_RUNNER_EXPERIMENT_H
+
+#include "common/config.h"
+
+struct budget {
+	int64_t calls;
+	int64_t tokens;
+	double usd;
+};
+
+/* What an experiment or an agent wants installed. */
+struct needs {
+	struct strlist packages;
+	char *pip;       /* the path of a requirements file, or NULL */
+	char *lock_path; /* its packages.lock: beside the nearest file that asks for either */
+};
+
+struct experiment {
+	char *name; /* unique in a run: its folder's name, with parents where that is not enough */
+	char *folder; /* like every path here, absolute */
+	char *task;
+	char *workspace;            /* NULL if it has none */
+	struct strlist evaluations; /* the evaluation folders, the furthest suite's first */
+	char *solution;             /* NULL if it has none */
+	struct strlist oracle; /* a command, run with solution/ at /lab/solution; empty to copy */
+	char *workdir;         /* where the guest sees the workspace */
+	struct strlist
+		writable; /* with no "." or ".."; a folder ends in "/", and "" is everything */
+	struct strlist setup;
+	struct needs needs;
+	double pass_score;
+	struct budget budget;
+	struct {
+		int timeout;
+		bool root;
+	} agent;
+	struct {
+		struct strlist command;
+		int timeout;
+		bool fresh_vm;
+		struct strlist models;
+		struct budget budget;
+	} grader;
+	struct {
+		int memory_mb;
+		int cpus;
+		int disk_mb;
+	} vm;
+};
+
+enum agent_kind {
+	AGENT_FOLDER,
+	AGENT_ORACLE,
+	AGENT_NONE,
+};
+
+struct agent {
+	enum agent_kind kind;
+	char *name;
+	char *folder; /* NULL unless it is an AGENT_FOLDER */
+	struct strlist command;
+	struct strlist models; /* patterns */
+	struct strlist setup;
+	struct strlist env; /* NAME=VALUE */
+	struct needs needs;
+	int memory_mb;
+};
+
+struct experiments {
+	struct experiment *items;
+	size_t count;
+};
+
+/* Reads every experiment at or below the paths, in natural order. Bad input is an ERROR_INPUT. */
+int experiments_load(const struct strlist *paths, struct experiments *experiments,
+		     struct error *err);
+void experiments_free(struct experiments *experiments);
+
+/* Reads an agent's folder, or makes "oracle" or "none". */
+int agent_load(const char *name_or_folder, struct agent *agent, struct error *err);
+void agent_free(struct agent *agent);
+
+#endif

@@ -1,0 +1,39 @@
+/* Read-only ISO 9660 discs: reproducible, and cached by the hash of their content. */
+#ifndef LABRUN_RUNNER_DISC_H
+#define LABRUN_RUNNER_DISC_H
+
+#include "common/config.h"
+#include "common/sha256.h"
+
+/*
+ * What goes on a disc. Start with { 0 }. Where two sources give one path, the later wins, and
+ * folders merge. A source that is a link is followed; links inside a folder are burned as links.
+ * On the disc all belongs to root, with the mode 0755 (folders, executables) or 0644.
+ */
+struct disc_content {
+	struct strlist sources; /* files or folders on the controller */
+	struct strlist places;  /* the path of each on the disc; "" is the top */
+};
+
+void disc_content_add(struct disc_content *content, const char *source, const char *place);
+void disc_content_free(struct disc_content *content);
+/* Hashes the names, modes and bytes, as the cache does, without burning. Thread-safe. */
+int disc_content_hash(const struct disc_content *content, char hash[SHA256_HEX], struct error *err);
+
+struct disc {
+	char *path;              /* in the cache; NULL while there is no disc */
+	char sha256[SHA256_HEX]; /* of that file */
+	uint64_t bytes;
+	int lock_fd; /* keeps it in the cache */
+};
+
+/* Finds the disc in the cache, or burns it. label is its volume id. Safe for threads and processes.
+ */
+int disc_burn(const struct disc_content *content, const char *label, struct disc *disc,
+	      struct error *err);
+/* Does nothing to a zeroed disc. */
+void disc_release(struct disc *disc);
+/* Removes the least recently used discs that nobody holds, down to the config's disc_cache_mb. */
+int disc_cache_trim(json_object *config, struct error *err);
+
+#endif
