@@ -44,4 +44,14 @@ int owner_take_parked(const struct backend *backend, const char *key, struct own
  */
 int owner_sweep(struct backend *backend, size_t keep, struct error *err);
 
+enum owner_state {
+	OWNER_FOREIGN, /* another controller's, or no mark that labrun made */
+	OWNER_LIVE,    /* a process of this controller holds it */
+	OWNER_PARKED,
+	OWNER_DEAD, /* this controller's, and never to be used again */
+};
+
+/* Returns the enum owner_state of a mark that a backend listed, or -1. Ask after the listing. */
+int owner_state(const char *mark, struct error *err);
+
 #endif
