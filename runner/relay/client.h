@@ -15,7 +15,14 @@ struct relay;
  * relay.url. Then it drops the key variables from the environment, so call it before any thread.
  */
 struct relay *relay_open(json_object *config, struct error *err);
+/* NULL is allowed. */
 void relay_close(struct relay *relay);
+/*
+ * Starts a private relay again if it has died, as every grant call does too; its grants died with
+ * it. Returns how often it has died. Fails, saying to resume, if its keys came from the
+ * environment: no later trial that needs a model can then run.
+ */
+int relay_revive(struct relay *relay, struct error *err);
 /* Drops the key variables alone, for a run that calls no model. */
 void relay_drop_keys(json_object *config);
 
@@ -38,6 +45,7 @@ struct grant_request {
 struct grant {
 	char id[80];
 	char token[160];
+	int relay_deaths; /* as it was opened */
 };
 
 /* A grant lasts GRANT_LIFETIME_S after its last renewal. */
@@ -45,14 +53,16 @@ int grant_open(struct relay *relay, const struct grant_request *request, struct 
 	       struct error *err);
 int grant_renew(struct relay *relay, const struct grant *grant, struct error *err);
 /*
- * Closes the grant, waits for its calls to settle, and writes its transcript to a new file.
- * Returns the grant's last state, for the caller to release:
- *   calls, tokens, usd   as spent
- *   refusals             how many requests the relay refused for what they asked
- *   cap                  null, or the cap that refused a call: "calls", "tokens", "usd", "run",
- * "day" provider_fault       null, or why the last call failed by the provider's fault overrun
- * whether usage ever passed its reservation allowed, hard_cap    what the config lets through by
- * name, and whether the cap still holds
+ * Closes the grant, waits for its calls to settle, and writes its transcript unless the path is
+ * NULL. The grant is empty afterwards, also on failure: the relay lets it expire. A request to
+ * stop does not cut this short. Returns the grant's last state, for the caller to release:
+ *
+ * - calls, tokens, usd: as spent
+ * - refusals: how many requests the relay refused for what they asked
+ * - cap: null, or the cap that refused a call: "calls", "tokens", "usd", "run" or "day"
+ * - provider_fault: null, or why the last call failed by the provider's fault
+ * - overrun: whether usage ever passed its reservation
+ * - allowed, hard_cap: what the config lets through by name, and whether the cap still holds
  */
 json_object *grant_close(struct relay *relay, struct grant *grant, const char *transcript_path,
 			 struct error *err);
