@@ -17,7 +17,7 @@ struct disc_content {
 
 void disc_content_add(struct disc_content *content, const char *source, const char *place);
 void disc_content_free(struct disc_content *content);
-/* Hashes the names, modes and bytes, as the cache does, without burning. Thread-safe. */
+/* Hashes the names, modes, links and bytes, without burning. Thread-safe. */
 int disc_content_hash(const struct disc_content *content, char hash[SHA256_HEX], struct error *err);
 
 struct disc {

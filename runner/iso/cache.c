@@ -1,0 +1,294 @@
+/*
+ * The cache of discs. A burn is reproducible, so a disc's own hash names its content:
+ *
+ *   HASH.iso    the disc
+ *   HASH.lock   locked by its users and rewritten at each use, with its stamp when last found sound
+ *   KEY.index   a link to the HASH that a tree with these stamps gave
+ *   NONCE.tmp   a burn under way
+ */
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <time.h>
+
+#include "common/clock.h"
+#include "common/encode.h"
+#include "common/log.h"
+#include "common/paths.h"
+#include "common/text.h"
+#include "runner/iso/write.h"
+
+#define CACHE_FOLDER "discs-1"
+#define DEFAULT_CACHE_MB 4096
+/* Hashing a disc of this size takes about a millisecond, so its stamp is never relied on. */
+#define ALWAYS_HASHED_BYTES (1 << 20)
+#define DRAFT_SECONDS ((time_t)24 * 3600)
+#define INDEX_SECONDS ((time_t)30 * 24 * 3600)
+
+static char *
+cache_path(const char *cache, const char *name, const char *suffix)
+{
+	return xasprintf("%s/%.64s.%s", cache, name, suffix);
+}
+
+/* Discs are not synced, so a stamp holds only until the machine restarts, where that is known. */
+static void
+stamp_disc(const struct stat *info, char stamp[SHA256_HEX])
+{
+	struct file_stamp file = file_stamp_of(info);
+	cleanup_buf struct buf boot = { 0 };
+	struct error ignored;
+	struct sha256 hash;
+
+	fs_read("/proc/sys/kernel/random/boot_id", 64, &boot, &ignored);
+	sha256_begin(&hash);
+	sha256_add(&hash, &file, sizeof(file));
+	sha256_add_field(&hash, buf_str(&boot));
+	sha256_end(&hash, stamp);
+}
+
+/* Whether the held disc has the bytes that its name promises. If so, records this use. */
+static bool
+use_if_sound(const char *cache, struct disc *disc, bool just_burned)
+{
+	cleanup_free char *lock_path = cache_path(cache, disc->sha256, "lock");
+	cleanup_close int record = open(lock_path, O_RDWR | O_CLOEXEC);
+	cleanup_close int fd = open(disc->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+	char known[SHA256_HEX] = "";
+	char stamp[SHA256_HEX];
+	char actual[SHA256_HEX];
+	struct error ignored;
+	struct stat info;
+
+	if (record < 0 || fd < 0 || fstat(fd, &info) < 0)
+		return false;
+	stamp_disc(&info, stamp);
+
+	bool vouched = just_burned ||
+		       (info.st_size > ALWAYS_HASHED_BYTES &&
+			read(record, known, SHA256_HEX - 1) > 0 && text_equal(known, stamp));
+	if (!vouched &&
+	    (sha256_fd(fd, actual, NULL, &ignored) < 0 || !text_equal(actual, disc->sha256)))
+		return false;
+	if (pwrite(record, stamp, SHA256_HEX - 1, 0) < 0)
+		log_debug("%s: could not record the disc's use", lock_path);
+	disc->bytes = (uint64_t)info.st_size;
+	return true;
+}
+
+/* Keeps the trimmer away from a name, whether or not its disc exists yet. */
+static int
+hold(const char *cache, const char *sha256, struct disc *disc, struct error *err)
+{
+	cleanup_free char *lock_path = cache_path(cache, sha256, "lock");
+	int fd = fs_lock(lock_path, FS_LOCK_SHARED, err);
+
+	if (fd < 0)
+		return -1;
+	*disc = (struct disc){ .path = cache_path(cache, sha256, "iso"), .lock_fd = fd };
+	memcpy(disc->sha256, sha256, SHA256_HEX);
+	return 0;
+}
+
+static bool
+find(const char *cache, const char *index_path, struct disc *disc)
+{
+	cleanup_free char *sha256 = fs_read_link(index_path);
+	struct error ignored;
+
+	if (!sha256_is_hex(sha256) || hold(cache, sha256, disc, &ignored) < 0)
+		return false;
+	if (use_if_sound(cache, disc, false))
+		return true;
+	disc_release(disc);
+	return false;
+}
+
+static int
+write_draft(const struct node *root, const char *label, const char *draft, char sha256[SHA256_HEX],
+	    struct error *err)
+{
+	/* With a date long past, even a write in the same instant changes the stamp. */
+	static const struct timespec long_ago[2] = { { .tv_sec = 1 }, { .tv_sec = 1 } };
+	cleanup_close int fd = open(draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
+
+	if (fd < 0)
+		return error_errno(err, "%s", draft);
+	if (iso_write(root, label, fd, sha256, err) < 0)
+		return -1;
+	if (futimens(fd, long_ago) < 0 || close(steal_fd(&fd)) < 0)
+		return error_errno(err, "%s", draft);
+	return 0;
+}
+
+/* A sound disc of the same name stays, as a VM may have it open. */
+static int
+adopt(const char *cache, const char *draft, const char *sha256, struct disc *disc,
+      struct error *err)
+{
+	if (hold(cache, sha256, disc, err) < 0)
+		return -1;
+
+	bool present = fs_exists(disc->path);
+	if (present && use_if_sound(cache, disc, false))
+		return 0;
+	if (present)
+		log_warn("%s was damaged, and has been burned again", disc->path);
+	if (rename(draft, disc->path) == 0 && use_if_sound(cache, disc, true))
+		return 0;
+	error_errno(err, "%s", disc->path);
+	disc_release(disc);
+	return -1;
+}
+
+static int
+burn(const char *cache, const struct node *root, const char *label, struct disc *disc,
+     struct error *err)
+{
+	char sha256[SHA256_HEX];
+	char nonce[25];
+
+	hex_random(nonce, sizeof(nonce));
+	cleanup_free char *draft = cache_path(cache, nonce, "tmp");
+	int result = write_draft(root, label, draft, sha256, err);
+	if (result == 0)
+		result = adopt(cache, draft, sha256, disc, err);
+	unlink(draft);
+	return result;
+}
+
+int
+disc_burn(const struct disc_content *content, const char *label, struct disc *disc,
+	  struct error *err)
+{
+	int64_t scanned_ms = clock_wall_ms();
+	char key[SHA256_HEX];
+	struct sha256 hash;
+
+	*disc = (struct disc){ 0 };
+	cleanup_tree struct node *root = tree_scan(content, err);
+	cleanup_free char *cache = root ? paths_cache(CACHE_FOLDER, err) : NULL;
+	if (!cache)
+		return -1;
+
+	sha256_begin(&hash);
+	iso_add_version(&hash);
+	sha256_add_field(&hash, label);
+	bool settled = tree_add_stamps(root, scanned_ms, &hash);
+	sha256_end(&hash, key);
+
+	cleanup_free char *index_path = cache_path(cache, key, "index");
+	if (settled && find(cache, index_path, disc))
+		return 0;
+	if (burn(cache, root, label, disc, err) < 0)
+		return error_wrap(err, "burn the disc %s", label);
+	if (settled) {
+		unlink(index_path);
+		if (symlink(disc->sha256, index_path) < 0)
+			log_debug("%s: not written", index_path);
+	}
+	return 0;
+}
+
+void
+disc_release(struct disc *disc)
+{
+	if (disc->path)
+		close_fd(&disc->lock_fd);
+	free(disc->path);
+	*disc = (struct disc){ 0 };
+}
+
+struct cached {
+	const char *name;
+	int64_t used_ns;
+	uint64_t bytes;
+};
+
+static int
+by_use(const void *left, const void *right)
+{
+	const struct cached *a = left;
+	const struct cached *b = right;
+
+	return (a->used_ns > b->used_ns) - (a->used_ns < b->used_ns);
+}
+
+/* Returns 1 if the disc is gone, and 0 if it is held. */
+static int
+evict(const char *cache, const char *name, struct error *err)
+{
+	cleanup_free char *lock_path = cache_path(cache, name, "lock");
+	cleanup_free char *path = cache_path(cache, name, "iso");
+	cleanup_close int fd = fs_lock(lock_path, FS_LOCK_TRY, err);
+
+	if (fd < 0)
+		return fd == FS_LOCK_BUSY ? 0 : -1;
+	return fs_remove(path, err) < 0 || fs_remove(lock_path, err) < 0 ? -1 : 1;
+}
+
+static int
+evict_oldest(const char *cache, const struct strlist *names, uint64_t limit, struct error *err)
+{
+	cleanup_free struct cached *discs = xcalloc(names->count + 1, sizeof(*discs));
+	uint64_t total = 0;
+	size_t count = 0;
+
+	for (size_t i = 0; i < names->count; i++) {
+		cleanup_free char *lock_path = cache_path(cache, names->items[i], "lock");
+		cleanup_free char *path = path_join(cache, names->items[i]);
+		struct stat info;
+
+		if (!text_ends(path, ".iso") || stat(path, &info) < 0)
+			continue;
+		discs[count] = (struct cached){ names->items[i], 0, (uint64_t)info.st_size };
+		if (stat(lock_path, &info) == 0)
+			discs[count].used_ns = file_stamp_of(&info).modified_ns;
+		total += discs[count++].bytes;
+	}
+	qsort(discs, count, sizeof(*discs), by_use);
+	for (size_t i = 0; i < count && total > limit; i++) {
+		int gone = evict(cache, discs[i].name, err);
+
+		if (gone < 0)
+			return -1;
+		total -= gone ? discs[i].bytes : 0;
+	}
+	return 0;
+}
+
+/* Removes the draft of a dead process, or what points at a disc that is gone. */
+static void
+sweep(const char *cache, const char *name)
+{
+	cleanup_free char *path = path_join(cache, name);
+	cleanup_free char *target = text_ends(name, ".index") ? fs_read_link(path) : NULL;
+	cleanup_free char *disc = cache_path(cache, target ? target : name, "iso");
+	struct error ignored;
+	struct stat info;
+
+	if (lstat(path, &info) < 0)
+		return;
+
+	time_t age = time(NULL) - info.st_ctime;
+	if (text_ends(name, ".lock") && !fs_exists(disc))
+		evict(cache, name, &ignored);
+	else if ((text_ends(name, ".tmp") && age > DRAFT_SECONDS) ||
+		 (target && (age > INDEX_SECONDS || !fs_exists(disc))))
+		unlink(path);
+}
+
+int
+disc_cache_trim(json_object *config, struct error *err)
+{
+	uint64_t limit = (uint64_t)json_int(config, "disc_cache_mb", DEFAULT_CACHE_MB) << 20;
+	cleanup_free char *cache = paths_cache(CACHE_FOLDER, err);
+	cleanup_strlist struct strlist names = { 0 };
+
+	if (!cache || fs_list(cache, &names, err) < 0 ||
+	    evict_oldest(cache, &names, limit, err) < 0)
+		return -1;
+	for (size_t i = 0; i < names.count; i++)
+		sweep(cache, names.items[i]);
+	return 0;
+}
