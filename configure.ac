@@ -31,6 +31,7 @@ PKG_CHECK_MODULES([ARCHIVE], [libarchive])
 PKG_CHECK_MODULES([EVENT], [libevent_core >= 2.1 libevent_extra])
 PKG_CHECK_MODULES([EVENT_SSL], [libevent_openssl libevent_pthreads])
 PKG_CHECK_MODULES([SQLITE], [sqlite3])
+PKG_CHECK_MODULES([ZLIB], [zlib])
 AS_IF([test "$with_libvirt" != no], [PKG_CHECK_MODULES([LIBVIRT], [libvirt libvirt-qemu libxml-2.0])])
 PKG_CHECK_MODULES([CMOCKA], [cmocka], [], [AC_MSG_WARN([the unit tests need cmocka])])
 

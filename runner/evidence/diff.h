@@ -4,9 +4,13 @@
 
 #include "common/strlist.h"
 
+/* A larger file that changed gets a remark in place of a patch. */
+#define DIFF_FILE_MAX (16 << 20)
+
 /*
  * Writes a unified diff that "git apply" takes, from the regular files of the workspace (which may
- * be NULL) that lie within the writable targets, to the collected files. Thread-safe.
+ * be NULL) that lie within the writable targets, to the collected files. It leaves out
+ * what is in .git, and takes the executable bit from both sides. Thread-safe.
  */
 int diff_write(const char *workspace, const struct strlist *writable, const char *files,
 	       const char *path, struct error *err);
