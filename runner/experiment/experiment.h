@@ -4,6 +4,8 @@
 
 #include "common/config.h"
 
+#define BUDGET_USD_MAX 1e6
+
 struct budget {
 	int64_t calls;
 	int64_t tokens;
@@ -61,7 +63,8 @@ struct agent {
 	char *name;
 	char *folder; /* NULL unless it is an AGENT_FOLDER */
 	struct strlist command;
-	struct strlist models; /* patterns */
+	struct strlist models; /* patterns; with none it takes any model */
+	bool no_model;         /* its list of models is there, but empty */
 	struct strlist setup;
 	struct strlist env; /* NAME=VALUE */
 	struct needs needs;
@@ -76,10 +79,35 @@ struct experiments {
 /* Reads every experiment at or below the paths, in natural order. Bad input is an ERROR_INPUT. */
 int experiments_load(const struct strlist *paths, struct experiments *experiments,
 		     struct error *err);
+/*
+ * The same for those whose name matches one of the globs, if there are any, and for at most limit
+ * of them. The others are not read.
+ */
+int experiments_select(const struct strlist *paths, const struct strlist *globs, size_t limit,
+		       struct experiments *experiments, struct error *err);
 void experiments_free(struct experiments *experiments);
+
+/* Reads one experiment. After a failure there is nothing to free. */
+int experiment_load(const char *folder, const char *name, struct experiment *experiment,
+		    struct error *err);
+void experiment_free(struct experiment *experiment);
+/* Whether "oracle" has anything to do. */
+bool experiment_has_oracle(const struct experiment *experiment);
+/* Refuses a folder that enters the VM before the agent starts, if it holds what must be hidden. */
+int experiment_check_hidden(const struct experiment *experiment, const char *folder,
+			    struct error *err);
 
 /* Reads an agent's folder, or makes "oracle" or "none". */
 int agent_load(const char *name_or_folder, struct agent *agent, struct error *err);
 void agent_free(struct agent *agent);
+
+struct agents {
+	struct agent *items;
+	size_t count;
+};
+
+/* Reads each, in order, and gives them names that differ. */
+int agents_load(const struct strlist *names_or_folders, struct agents *agents, struct error *err);
+void agents_free(struct agents *agents);
 
 #endif
