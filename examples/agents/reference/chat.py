@@ -26,9 +26,13 @@ class Tool:
     """A tool whose arguments are all strings."""
 
     def __init__(self, name: str, description: str, arguments: list[str]) -> None:
-        self.heading = {"name": name, "description": description}
+        self.name = name
+        self.description = description
         properties = {argument: {"type": "string"} for argument in arguments}
         self.schema = {"type": "object", "properties": properties, "required": arguments}
+
+    def declare(self, schema_field: str) -> dict[str, object]:
+        return {"name": self.name, "description": self.description, schema_field: self.schema}
 
 
 class Call:
@@ -72,7 +76,7 @@ class OpenAI:
             {"role": "system", "content": instructions},
             {"role": "user", "content": task},
         ]
-        functions = [{**tool.heading, "parameters": tool.schema} for tool in tools]
+        functions = [tool.declare("parameters") for tool in tools]
         self.body = {
             "model": model,
             "messages": self.messages,
@@ -107,7 +111,7 @@ class Anthropic:
             "max_tokens": 8192,
             "system": instructions,
             "messages": self.messages,
-            "tools": [{**tool.heading, "input_schema": tool.schema} for tool in tools],
+            "tools": [tool.declare("input_schema") for tool in tools],
         }
 
     def ask(self) -> tuple[str, list[Call]]:
@@ -131,7 +135,7 @@ class Gemini:
     def __init__(self, model: str, instructions: str, task: str, tools: list[Tool]) -> None:
         self.path = f"/v1beta/models/{model}:generateContent"
         self.contents: list[Any] = [{"role": "user", "parts": [{"text": task}]}]
-        functions = [{**tool.heading, "parameters": tool.schema} for tool in tools]
+        functions = [tool.declare("parameters") for tool in tools]
         self.body = {
             "systemInstruction": {"parts": [{"text": instructions}]},
             "contents": self.contents,
@@ -151,8 +155,10 @@ class Gemini:
     def tell(self, results: list[tuple[Call, str]]) -> None:
         parts = []
         for call, result in results:
-            response = {"name": call.name, "response": {"output": result}}
-            parts.append({"functionResponse": {**response, "id": call.id} if call.id else response})
+            response: dict[str, object] = {"name": call.name, "response": {"output": result}}
+            if call.id:
+                response["id"] = call.id
+            parts.append({"functionResponse": response})
         self.contents.append({"role": "user", "parts": parts})
 
 
