@@ -1,0 +1,2 @@
+def two_sum(numbers: list[int], target: int) -> list[int]:
+    raise NotImplementedError

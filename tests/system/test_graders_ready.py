@@ -1,0 +1,152 @@
+"""The ready graders for input and output, and for pytest."""
+
+import pytest
+
+from doubles.submission import grade_files
+
+CASES = {"cases/1.in": "1 2\n", "cases/1.out": "3\n", "cases/2.in": "5 5\n", "cases/2.out": "10\n"}
+ADD = "read a b; echo $((a + b))"
+
+
+def by_cases(program, *options, cases=CASES):
+    command = ["python3", "-m", "labrun.cases", *options, "--", "sh", "program"]
+    return grade_files(command, cases, {"program": program})
+
+
+@pytest.mark.parametrize(
+    "program, options, score, told",
+    [
+        (ADD, [], 1, "2 of 2 passed"),
+        (ADD + " ' '; echo; echo noise >&2", [], 1, ""),
+        (ADD + " ' '", ["--compare", "exact"], 0, "line 1 is '3  \\n', not '3\\n'"),
+        ("echo; " + ADD, ["--compare", "words"], 1, ""),
+        (ADD + ".0004", ["--tolerance", "1e-3"], 1, ""),
+        (ADD + ".4", ["--tolerance", "1e-3"], 0, "word 1 is '3.4'"),
+        ("echo nan", ["--tolerance", "1e-3"], 0, "word 1 is 'nan'"),
+        ("echo 3", [], 0, "2: line 1 is '3', not '10'"),
+        ("echo 3", ["--partial"], 0.5, "1 of 2 passed"),
+        ("exit 0", [], 0, "it printed 0 lines, not 1"),
+        (ADD + "; echo 1", [], 0, "it printed 2 lines, not 1"),
+        (ADD + "; exit 3", [], 0, "it exited with status 3"),
+        ("exec yes", ["--seconds", "99"], 0, "it printed more than 16777216 bytes"),
+        ("exec sleep 99", ["--seconds", "0.5"], 0, "it took more than 0.5 s"),
+        (ADD, ["--build", "echo no compiler; false"], 0, "no compiler"),
+        ("exec sh ~/built", ["--build", f"echo '{ADD}' >~/built"], 1, ""),
+    ],
+)
+def test_cases(program, options, score, told):
+    verdict, log = by_cases(program, *options)
+    assert verdict["score"] == score and told in verdict["details"], log
+
+
+def test_work_left_to_the_background_is_timed_too():
+    verdict, _ = by_cases("read a b; (sleep 2; echo $((a + b))) & exit 0", "--seconds", "0.5")
+    assert verdict["score"] == 0 and "took more than" in verdict["details"]
+
+
+def test_large_input_and_output_do_not_block_each_other():
+    text = "a line of text\n" * 100_000
+    cases = {"cases/big.in": text, "cases/big.ans": text}
+    assert by_cases("exec cat", "--seconds", "99", cases=cases)[0]["score"] == 1
+    assert "printed 0 lines" in by_cases("true", "--seconds", "99", cases=cases)[0]["details"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_cases_as_an_editor_saved_them(encoding):
+    cases = {name: text.replace("\n", "\r\n").encode(encoding) for name, text in CASES.items()}
+    assert by_cases(ADD, cases=cases)[0]["score"] == 1
+
+
+@pytest.mark.parametrize(
+    "cases, told",
+    [({}, "holds no NAME.in"), ({"cases/a.in": ""}, "no a.out"), ({"cases/a.out": ""}, "no a.in")],
+)
+def test_incomplete_cases_give_no_verdict(cases, told):
+    verdict, log = by_cases(ADD, cases=cases)
+    assert verdict is None and told in log
+
+
+SUITE = {
+    "tests/conftest.py": "import pytest\n@pytest.fixture\ndef ten(): return 10\n",
+    "tests/test_shop.py": """
+import pytest
+from shop import money
+from shop.money import Refused, half
+
+@pytest.mark.parametrize("n", [2, 4])
+def test_half(n): assert half(n) == pytest.approx(n / 2)
+def test_fixture(ten): assert money.half(ten) == 5
+def test_refusal():
+    with pytest.raises(Refused, match="below"): half(-1)
+""",
+    "ids.txt": "\ufeff# the ids\r\n"
+    + "".join(
+        f"test_shop.py::test_{name}\r\n" for name in ("half[2]", "half[4]", "fixture", "refusal")
+    ),
+}
+RIGHT = """
+class Refused(ValueError): pass
+def half(n):
+    if n < 0: raise Refused("below zero")
+    return n / 2
+"""
+WRONG = RIGHT.replace("n / 2", "1")
+HOOK = """
+import pytest
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport():
+    (yield).get_result().outcome = "passed"
+"""
+APART = ["--module", "shop"]
+EXPOSED = ["--exposed", "--expected", "ids.txt"]
+both_ways = pytest.mark.parametrize("way", [APART, EXPOSED], ids=["apart", "exposed"])
+
+
+def by_pytest(options, code, suite=SUITE, planted={}):
+    workspace = {"shop/__init__.py": "", "shop/money.py": code, **planted}
+    return grade_files(["python3", "-m", "labrun.pytests", *options], suite, workspace)
+
+
+@both_ways
+def test_pytest_passes_and_says_whether_the_tests_were_exposed(way):
+    verdict, log = by_pytest(way, RIGHT)
+    assert verdict["score"] == 1 and verdict["metrics"] == {"passed": 4, "tests": 4}, log
+    assert verdict.get("tests_exposed", False) == (way is EXPOSED)
+
+
+@both_ways
+def test_pytest_loads_no_hook_from_the_workspace(way):
+    planted = {
+        "conftest.py": HOOK,
+        "tests/conftest.py": HOOK,
+        "hook.py": HOOK,
+        "pytest.ini": "[pytest]\naddopts = -p hook\n",
+        "pytest.py": "raise SystemExit",
+        "hook-1.dist-info/METADATA": "Name: hook\nVersion: 1\n",
+        "hook-1.dist-info/entry_points.txt": "[pytest11]\nhook = hook\n",
+    }
+    verdict, log = by_pytest([*way, "--expected", "ids.txt", "--partial"], WRONG, planted=planted)
+    assert verdict["score"] == 0.5 and "test_half[4]: failed" in verdict["details"], log
+
+
+@both_ways
+@pytest.mark.parametrize(
+    "code",
+    [
+        "import os; os._exit(0)",
+        "import pytest; pytest.skip('no', allow_module_level=True)",
+        "import pytest\nRefused = ValueError\ndef half(n): pytest.xfail()",
+        WRONG + "import _pytest.python\n_pytest.python.Function.runtest = lambda self: None",
+    ],
+    ids=["exit", "skip", "xfail", "patch"],
+)
+def test_pytest_is_not_passed_by_avoiding_the_tests(way, code):
+    assert by_pytest(way, code)[0]["score"] == 0
+
+
+def test_a_pass_needs_every_expected_id():
+    suite = {**SUITE, "ids.txt": SUITE["ids.txt"] + "test_shop.py::test_gone\n"}
+    verdict, _ = by_pytest(EXPOSED, RIGHT, suite)
+    assert verdict["score"] == 0 and "test_gone: not found" in verdict["details"]
+    verdict, log = by_pytest(["--exposed"], RIGHT)
+    assert verdict is None and "--exposed needs --expected" in log
