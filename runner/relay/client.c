@@ -1,8 +1,12 @@
 /* Opening a relay, keeping a private one alive, and asking it about models. */
 #include "runner/relay/state.h"
 
+#include <string.h>
+
 #include "common/log.h"
-#include "common/settings.h"
+#include "common/relay-config.h"
+#include "common/secret.h"
+#include "common/text.h"
 
 #define RESTARTS_MAX 5
 
@@ -18,17 +22,17 @@ ask_info(struct relay *relay, const char *model, struct error *err)
 	return endpoint_call(&relay->endpoint, &call, err);
 }
 
-/* The rest of the group is for labrun-relay, which may read the same file. */
-static int
-check_settings(json_object *settings, struct error *err)
+void
+relay_drop_keys(json_object *config)
 {
-	static const char *const names[] = { "url", "ca_file", "admin_token" };
+	const char *token = json_str_or(json_get(config, "relay"), "admin_token", "");
+	cleanup_strlist struct strlist names = { 0 };
 
-	for (size_t i = 0; i < COUNT_OF(names); i++)
-		if (json_get(settings, names[i]) && !json_str(settings, names[i]))
-			return settings_error(json_get(settings, names[i]), err,
-					      "\"%s\" must be a string in double quotes", names[i]);
-	return 0;
+	relay_key_variables(config, &names);
+	if (text_starts(token, "env:"))
+		strlist_add(&names, token + strlen("env:"));
+	for (size_t i = 0; i < names.count; i++)
+		secret_unset_variable(names.items[i]);
 }
 
 static int
@@ -36,7 +40,7 @@ reach(struct relay *relay, json_object *config, struct error *err)
 {
 	json_object *settings = json_get(config, "relay");
 
-	if (check_settings(settings, err) < 0)
+	if (relay_config_check(config, err) < 0)
 		return -1;
 	if (json_get(settings, "url"))
 		return endpoint_init_remote(&relay->endpoint, settings, err);

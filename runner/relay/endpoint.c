@@ -9,7 +9,7 @@
 #include "common/secret.h"
 #include "common/text.h"
 
-#define ANSWER_MAX (4 << 20)
+#define ANSWER_MAX (64 << 20)
 #define CONNECT_TIMEOUT_S 15L
 #define CALL_TIMEOUT_S 45L
 #define CONNECT_TRIES 4
