@@ -4,7 +4,7 @@
 
 #include "runner/trial/trial.h"
 
-#define RUN_TRIALS_MAX 1000000
+#define RUN_TRIALS_MAX 100000
 #define RUN_JOBS_MAX 1024
 
 /* All but the id is borrowed. */

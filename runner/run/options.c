@@ -1,0 +1,34 @@
+#include "runner/run/options.h"
+
+#include "common/log.h"
+#include "runner/report/summary.h"
+
+int
+run_read_options(struct run *run, const struct args *args, struct error *err)
+{
+	int64_t jobs = 0;
+
+	run->out = args_value(args, "out");
+	run->backend = args_value(args, "backend");
+	run->cold = args_has(args, "cold");
+	if (args_int(args, "jobs", 1, RUN_JOBS_MAX, &jobs, err) < 0)
+		return -1;
+	run->jobs = (size_t)jobs;
+	return args_number(args, "max-usd", 0, BUDGET_USD_MAX, &run->max_usd, err);
+}
+
+int
+run_print_summary(const struct run *run, bool json, struct error *err)
+{
+	cleanup_json json_object *summary = json ? summary_json(run->folder, err) : NULL;
+
+	if (json ? !summary : summary_print(stdout, run->folder, err) < 0)
+		return -1;
+	if (json) {
+		json_set_str(summary, "out", run->folder);
+		puts(json_pretty(summary));
+	}
+	fflush(stdout);
+	log_info("the evidence is in %s", run->folder);
+	return 0;
+}

@@ -1,0 +1,134 @@
+#include "runner/run/progress.h"
+
+#include <string.h>
+
+#include "common/clock.h"
+#include "common/log.h"
+#include "common/text.h"
+#include "runner/run/folder.h"
+
+#define BAR_WIDTH 24
+#define JOBS_SHOWN 8
+#define ERROR_SHOWN 400
+
+char *
+progress_usd(double usd)
+{
+	return xasprintf("$%.*f", usd > 0 && usd < 0.0001 ? 6 : usd > 0 && usd < 0.1 ? 4 : 2, usd);
+}
+
+static void
+add_duration(struct buf *out, int64_t ms)
+{
+	long long seconds = ms / 1000;
+
+	if (seconds < 3600)
+		buf_printf(out, "%lld:%02lld", seconds / 60, seconds % 60);
+	else
+		buf_printf(out, "%lld:%02lld:%02lld", seconds / 3600, seconds / 60 % 60,
+			   seconds % 60);
+}
+
+static void
+add_outcome(struct buf *line, json_object *result)
+{
+	const char *status = json_str_or(result, "status", "unknown");
+	const char *end = json_str_or(result, "agent_end", "exited");
+	const char *error = json_str(result, "error");
+	int64_t exit_status = json_int(result, "agent_exit", 0);
+
+	if (text_equal(status, "scored"))
+		buf_printf(line, "score %.4g", json_number(result, "score", 0));
+	else
+		buf_add_str(line, status);
+	buf_printf(line, " (%.1f s", json_number(json_get(result, "seconds"), "total", 0));
+	if (result_usd(result) > 0) {
+		cleanup_free char *usd = progress_usd(result_usd(result));
+
+		buf_printf(line, ", %s", usd);
+	}
+	if (!text_equal(end, "exited"))
+		buf_printf(line, ", agent ended by %s", end);
+	else if (exit_status)
+		buf_printf(line, ", agent exited with %lld", (long long)exit_status);
+	buf_add_char(line, ')');
+	if (error && !text_equal(error, status)) {
+		cleanup_free char *start = xstrndup(error, strnlen(error, ERROR_SHOWN));
+		cleanup_free char *plain = text_printable_line(start);
+
+		buf_printf(line, ": %s%s", plain, strlen(error) > ERROR_SHOWN ? "..." : "");
+	}
+}
+
+void
+progress_note(struct progress *progress, const char *id, json_object *result, bool again,
+	      bool quiet)
+{
+	cleanup_buf struct buf line = { 0 };
+
+	progress->usd += result_usd(result);
+	progress->done += !again;
+	progress->scored += text_equal(json_str(result, "status"), "scored");
+	if (result_is_final(result)) {
+		progress->counted++;
+		progress->sum += json_number(result, "score", 0);
+		if (quiet)
+			return;
+	}
+	add_outcome(&line, result);
+	log_info("[%zu/%zu] %s: %s%s", progress->done, progress->total, id, line.data,
+		 again ? "; it will be tried again" : "");
+}
+
+static void
+add_headline(struct buf *out, const struct progress *progress, int64_t now)
+{
+	size_t fresh = progress->done - progress->done_before;
+	int64_t elapsed = now - progress->started;
+
+	buf_add_char(out, '[');
+	for (size_t i = 0; i < BAR_WIDTH; i++)
+		buf_add_char(out,
+			     (i + 1) * progress->total <= progress->done * BAR_WIDTH ? '#' : '.');
+	buf_printf(out, "] %zu/%zu", progress->done, progress->total);
+	if (progress->counted)
+		buf_printf(out, "  mean %.3f", progress->sum / (double)progress->counted);
+	if (progress->done > progress->scored)
+		buf_printf(out, "  %zu unscored", progress->done - progress->scored);
+	if (progress->usd > 0) {
+		cleanup_free char *usd = progress_usd(progress->usd);
+
+		buf_printf(out, "  %s", usd);
+	}
+	buf_add_str(out, "  ");
+	add_duration(out, elapsed);
+	if (fresh > progress->job_count) {
+		buf_add_str(out, ", about ");
+		add_duration(out, elapsed * (int64_t)(progress->total - progress->done) /
+					  (int64_t)fresh);
+		buf_add_str(out, " left");
+	}
+	buf_add_char(out, '\n');
+}
+
+void
+progress_draw(const struct progress *progress)
+{
+	cleanup_buf struct buf out = { 0 };
+	int64_t now = clock_ms();
+	size_t busy = 0;
+
+	add_headline(&out, progress, now);
+	for (size_t i = 0; i < progress->job_count; i++) {
+		const struct activity *job = &progress->jobs[i];
+
+		if (!job->id || ++busy > JOBS_SHOWN)
+			continue;
+		buf_printf(&out, "  %-10s ", job->step);
+		add_duration(&out, now - job->since);
+		buf_printf(&out, "  %s\n", job->id);
+	}
+	if (busy > JOBS_SHOWN)
+		buf_printf(&out, "  and %zu more\n", busy - JOBS_SHOWN);
+	log_status(out.data);
+}

@@ -1,0 +1,34 @@
+/* What a run says while it goes on: a line for each try, and a live display on a terminal. */
+#ifndef LABRUN_RUNNER_PROGRESS_H
+#define LABRUN_RUNNER_PROGRESS_H
+
+#include "runner/run/run.h"
+
+struct activity {
+	const char *id; /* NULL while the job is idle */
+	char step[24];
+	int64_t since;
+};
+
+/* The caller does the locking. */
+struct progress {
+	size_t total;
+	size_t done;
+	size_t done_before; /* in earlier sittings */
+	size_t scored;
+	size_t counted; /* in this sitting's mean */
+	double sum;
+	double usd;
+	int64_t started;
+	struct activity *jobs;
+	size_t job_count;
+};
+
+/* An amount such as "$1.50" or "$0.0004". The caller frees it. */
+char *progress_usd(double usd);
+/* Counts a try, and prints its line. */
+void progress_note(struct progress *progress, const char *id, json_object *result, bool again,
+		   bool quiet);
+void progress_draw(const struct progress *progress);
+
+#endif

@@ -1,0 +1,83 @@
+/*
+ * Which trial starts next, which is tried again, and when a run gives up. It has no lock and no
+ * clock of its own.
+ */
+#ifndef LABRUN_RUNNER_QUEUE_H
+#define LABRUN_RUNNER_QUEUE_H
+
+#include "runner/run/run.h"
+
+#define QUEUE_TRIES 3
+#define QUEUE_PROBES 18      /* of an outage: about an hour of pauses */
+#define QUEUE_FIRST_PROBES 4 /* the same while no trial has worked yet */
+#define QUEUE_SAME_FAULTS 3
+#define QUEUE_SAME_VERDICTLESS 10
+
+enum {
+	QUEUE_WAIT = -1,
+	QUEUE_END = -2,
+};
+
+enum slot_state {
+	SLOT_WAITING,
+	SLOT_RUNNING,
+	SLOT_DONE,
+};
+
+struct slot {
+	enum slot_state state;
+	int tries;  /* that count against QUEUE_TRIES */
+	int probes; /* tries made while its gate was shut */
+	bool is_probe;
+	size_t gate; /* 0 if it calls no model */
+	int64_t not_before;
+};
+
+/* A service that trials depend on. While it is down, they start singly, after growing pauses. */
+struct gate {
+	const char *model; /* NULL for the backend, which is gate 0 */
+	int faults;        /* in a row */
+	bool worked;       /* at some time in this sitting */
+	bool shut;
+	int failed_probes;
+	int64_t next_probe;
+	bool given_up;
+};
+
+/* Distinct trials that ended in the same way, one after another. */
+struct streak {
+	char *way;
+	size_t count;
+	size_t first;
+	bool many_experiments;
+	bool many_agents;
+};
+
+struct queue {
+	const struct run *run;
+	struct slot *slots;
+	size_t first_open; /* all before it are done */
+	size_t running;
+	struct gate *gates;
+	size_t gate_count;
+	bool many_experiments;
+	bool many_agents;
+	size_t finals; /* trials that count in reports, of any sitting */
+	struct streak faults;
+	struct streak verdictless;
+	bool stopped;
+	char *reason; /* why it stopped or left trials out; NULL if it did neither */
+};
+
+void queue_init(struct queue *queue, const struct run *run);
+void queue_free(struct queue *queue);
+/* For a trial that an earlier sitting finished. */
+void queue_skip(struct queue *queue, size_t index);
+/* The index of a trial to start now, or QUEUE_WAIT or QUEUE_END. */
+ssize_t queue_take(struct queue *queue, int64_t now_ms);
+/* Takes a try's result, which may be NULL. Returns whether the trial will be tried again. */
+bool queue_finish(struct queue *queue, size_t index, json_object *result, int64_t now_ms);
+/* Starts nothing more. The first reason is kept. */
+void queue_stop(struct queue *queue, const char *fmt, ...) PRINTF_LIKE(2, 3);
+
+#endif

@@ -1,0 +1,349 @@
+/* A run from start to end: its folder, what earlier sittings did, the relay, the lab, the seal. */
+#include "runner/run/run.h"
+
+#include <stdio.h>
+#include <sys/resource.h>
+
+#include "common/cancel.h"
+#include "common/fs.h"
+#include "common/log.h"
+#include "common/text.h"
+#include "runner/experiment/discover.h"
+#include "runner/run/plan.h"
+#include "runner/run/record.h"
+#include "runner/run/sitting.h"
+
+#define DESCRIPTORS_PER_JOB 32
+
+static void
+sitting_init(struct sitting *sitting, struct run *run)
+{
+	*sitting = (struct sitting){
+		.run = run,
+		.attempts = xcalloc(run->count + 1, sizeof(int)),
+		.progress.total = run->count,
+	};
+	pthread_mutex_init(&sitting->lock, NULL);
+	pthread_cond_init(&sitting->changed, NULL);
+	queue_init(&sitting->queue, run);
+}
+
+static void
+sitting_free(struct sitting *sitting)
+{
+	if (sitting->lab)
+		lab_close(sitting->lab);
+	relay_close(sitting->relay);
+	if (sitting->signer)
+		signer_close(sitting->signer);
+	folder_close(&sitting->folder);
+	queue_free(&sitting->queue);
+	pthread_cond_destroy(&sitting->changed);
+	pthread_mutex_destroy(&sitting->lock);
+	free(sitting->attempts);
+	free(sitting->packages_folder);
+	free(sitting->id);
+}
+
+static bool
+is_waiting(const struct sitting *sitting, size_t index)
+{
+	return sitting->queue.slots[index].state == SLOT_WAITING;
+}
+
+/* The real path of the nearest folder that exists, at or above a path. */
+static char *
+nearest_real(const char *path)
+{
+	char *real = realpath(path, NULL);
+	cleanup_free char *parent = path_parent(path);
+
+	return real || text_equal(parent, path) ? real : nearest_real(parent);
+}
+
+/* Evidence quotes the hidden tests, and a folder that grows is never the same input twice. */
+static int
+check_outside(const char *out, const char *real_out, const char *input, struct error *err)
+{
+	if (input && real_out && folder_holds(input, real_out))
+		return error_input(err,
+				   "the evidence would go to %s, inside %s, which enters the VM; "
+				   "give an --out outside it",
+				   out, input);
+	return 0;
+}
+
+static int
+check_places(const struct run *run, const char *out, struct error *err)
+{
+	cleanup_free char *real_out = nearest_real(out);
+
+	for (const struct run_trial *trial = run->trials; trial < run->trials + run->count;
+	     trial++) {
+		const struct experiment *experiment = trial->experiment;
+		const char *agent = trial->agent->folder;
+
+		if (trial->repeat > 1)
+			continue;
+		if ((agent && experiment_check_hidden(experiment, agent, err) < 0) ||
+		    check_outside(out, real_out, agent, err) < 0 ||
+		    check_outside(out, real_out, experiment->workspace, err) < 0 ||
+		    check_outside(out, real_out, experiment->solution, err) < 0)
+			return -1;
+		for (size_t i = 0; i < experiment->evaluations.count; i++)
+			if (check_outside(out, real_out, experiment->evaluations.items[i], err) < 0)
+				return -1;
+	}
+	return 0;
+}
+
+/* Carries on from the run in the folder. Without a signer it only looks. */
+static int
+catch_up(struct sitting *sitting, const char *out, json_object *record, struct error *err)
+{
+	struct progress *progress = &sitting->progress;
+	cleanup_json json_object *old = record_read(out, err);
+
+	if (!old || record_continue(record, old, err) < 0 ||
+	    (sitting->signer && folder_recover(&sitting->folder, sitting->signer, err) < 0))
+		return error_wrap(err, "cannot resume %s", out);
+	for (size_t i = 0; i < sitting->run->count; i++) {
+		struct history history;
+
+		if (cancel_check(err) < 0 || folder_history(out, sitting->run->trials[i].id,
+							    sitting->signer, &history, err) < 0)
+			return error_wrap(err, "cannot resume %s", out);
+		sitting->attempts[i] = history.attempts;
+		progress->usd += history.usd;
+		progress->scored += history.scored;
+		progress->done += history.finished;
+		if (history.finished)
+			queue_skip(&sitting->queue, i);
+	}
+	progress->done_before = progress->done;
+	return 0;
+}
+
+static int
+open_relay(struct sitting *sitting, json_object *config, struct error *err)
+{
+	cleanup_strlist struct strlist models = { 0 };
+
+	for (size_t i = 0; i < sitting->run->count; i++)
+		if (is_waiting(sitting, i))
+			plan_models(sitting->run, &sitting->run->trials[i], &models);
+	strlist_sort(&models);
+	if (!models.count) {
+		relay_drop_keys(config);
+		return 0;
+	}
+	sitting->relay = relay_open(config, err);
+	for (size_t i = 0; sitting->relay && i < models.count; i++)
+		if (relay_check_model(sitting->relay, models.items[i], err) < 0)
+			return -1;
+	return sitting->relay ? 0 : -1;
+}
+
+/* Says how many trials are to run and what they can cost, and returns that cost. */
+static double
+describe_work(const struct sitting *sitting, struct buf *text)
+{
+	const struct run *run = sitting->run;
+	size_t waiting = run->count - sitting->progress.done;
+	double cap =
+		run->max_usd < 0 && sitting->relay ? relay_run_cap(sitting->relay) : run->max_usd;
+	double day_cap = sitting->relay ? relay_day_cap(sitting->relay) : -1;
+	double worst = 0;
+
+	for (size_t i = 0; i < run->count; i++)
+		worst += is_waiting(sitting, i) ? plan_worst_usd(run, &run->trials[i]) : 0;
+	buf_printf(text, "%zu trial%s", waiting, waiting == 1 ? "" : "s");
+	if (sitting->progress.done)
+		buf_printf(text, " left of %zu", run->count);
+
+	double room = cap > sitting->progress.usd ? cap - sitting->progress.usd : 0;
+	bool capped = cap >= 0 && room < worst;
+	cleanup_free char *most = progress_usd(capped ? room : worst);
+	cleanup_free char *uncapped = progress_usd(worst);
+	cleanup_free char *daily = progress_usd(day_cap);
+	buf_printf(text, ", costing at most %s", most);
+	if (capped)
+		buf_printf(text, " by the run's cap (their own caps add up to %s)", uncapped);
+	else if (worst > 0)
+		buf_add_str(text, " if none is tried again");
+	if (day_cap >= 0 && day_cap < (capped ? room : worst))
+		buf_printf(text, "; the day's cap is %s", daily);
+	return capped ? room : worst;
+}
+
+static int
+open_lab(struct sitting *sitting, json_object *config, struct error *err)
+{
+	const struct run *run = sitting->run;
+	cleanup_json json_object *prepared = json_object_new_object();
+	cleanup_free char *real_out = realpath(sitting->folder.path, NULL);
+
+	sitting->packages_folder =
+		path_join(real_out ? real_out : sitting->folder.path, "packages");
+	sitting->lab =
+		lab_open(config,
+			 &(struct lab_options){ .backend = run->backend,
+						.cold = run->cold,
+						.relay = sitting->relay,
+						.signer = sitting->signer,
+						.packages_folder = sitting->packages_folder },
+			 err);
+	if (!sitting->lab)
+		return -1;
+	for (size_t i = 0; i < run->count; i++) {
+		const struct run_trial *trial = &run->trials[i];
+		cleanup_free char *pair =
+			xasprintf("%s\n%s", trial->experiment->name, trial->agent->name);
+
+		if (!is_waiting(sitting, i) || json_get(prepared, pair))
+			continue;
+		json_set_bool(prepared, pair, true);
+		if (lab_prepare(sitting->lab, trial->experiment, trial->agent, err) < 0)
+			return -1;
+	}
+	return 0;
+}
+
+/* By default, as many as fit if each were the largest VM of the run. */
+static size_t
+choose_jobs(const struct sitting *sitting)
+{
+	const struct run *run = sitting->run;
+	size_t waiting = run->count - sitting->progress.done;
+	int memory_mb = 0;
+	int cpus = 0;
+
+	for (size_t i = 0; i < run->count; i++) {
+		const struct run_trial *trial = &run->trials[i];
+
+		if (trial->experiment->vm.memory_mb > memory_mb)
+			memory_mb = trial->experiment->vm.memory_mb;
+		if (trial->agent->memory_mb > memory_mb)
+			memory_mb = trial->agent->memory_mb;
+		if (trial->experiment->vm.cpus > cpus)
+			cpus = trial->experiment->vm.cpus;
+	}
+
+	size_t jobs = run->jobs ? run->jobs : lab_capacity(sitting->lab, memory_mb, cpus);
+	jobs = jobs < RUN_JOBS_MAX ? jobs : RUN_JOBS_MAX;
+	return jobs < waiting ? jobs : waiting;
+}
+
+/* The usual soft limit, 256 on a Mac, is less than a cluster's worth of jobs needs. */
+static void
+allow_descriptors(size_t jobs)
+{
+	rlim_t wanted = (rlim_t)(jobs + 4) * DESCRIPTORS_PER_JOB;
+	struct rlimit limit;
+
+	if (getrlimit(RLIMIT_NOFILE, &limit) == 0 && limit.rlim_cur < wanted) {
+		limit.rlim_cur = wanted < limit.rlim_max ? wanted : limit.rlim_max;
+		setrlimit(RLIMIT_NOFILE, &limit);
+	}
+}
+
+static char *
+choose_out(const struct run *run, json_object *record)
+{
+	return run->out ? xstrdup(run->out)
+			: path_join(FOLDER_DEFAULT_PARENT, json_str(record, "run"));
+}
+
+/* All that comes before the first trial. After a failure here, no new run is on the disk. */
+static int
+begin(struct sitting *sitting, json_object *config, struct error *err)
+{
+	struct run *run = sitting->run;
+	cleanup_json json_object *record = record_new(run, err);
+	cleanup_free char *out = record ? choose_out(run, record) : NULL;
+	cleanup_buf struct buf work = { 0 };
+
+	if (!out || check_places(run, out, err) < 0 ||
+	    folder_open(&sitting->folder, out, run->resume, err) < 0 ||
+	    !(sitting->signer = signer_open(err)) ||
+	    (sitting->folder.has_run && catch_up(sitting, out, record, err) < 0) ||
+	    open_relay(sitting, config, err) < 0)
+		return -1;
+	sitting->id = xstrdup(json_str(record, "run"));
+	describe_work(sitting, &work);
+	log_info("%s", work.data);
+	if (sitting->progress.done < run->count &&
+	    (folder_check_space(&sitting->folder, err) < 0 || open_lab(sitting, config, err) < 0))
+		return -1;
+	return folder_begin(&sitting->folder, record, err);
+}
+
+static int
+finish(struct sitting *sitting, struct error *err)
+{
+	struct run *run = sitting->run;
+	const struct queue *queue = &sitting->queue;
+	size_t left = run->count - queue->finals;
+
+	if (queue->reason && left)
+		log_info("stopped: %s", queue->reason);
+	/* The seal comes first, as parking the VMs takes a while. */
+	if (folder_seal(&sitting->folder, sitting->signer, err) < 0)
+		return error_wrap(err, "the finished trials are safe, but the run is not sealed");
+	run->folder = xstrdup(sitting->folder.path);
+	if (left && text_equal(run->kind, "run"))
+		log_info("%zu of %zu trials %s left; go on with: labrun run --resume --out '%s'",
+			 left, run->count, left == 1 ? "is" : "are", run->folder);
+	return sitting->progress.scored < run->count;
+}
+
+int
+run_execute(struct run *run, json_object *config, struct error *err)
+{
+	CLEANUP(sitting_free) struct sitting sitting;
+
+	sitting_init(&sitting, run);
+	cancel_on_signals();
+	if (plan_name_trials(run, err) < 0 || begin(&sitting, config, err) < 0)
+		return -1;
+	if (sitting.lab) {
+		size_t jobs = choose_jobs(&sitting);
+
+		log_info("%zu job%s; the evidence goes to %s", jobs, jobs == 1 ? "" : "s",
+			 sitting.folder.path);
+		allow_descriptors(jobs);
+		jobs_run(&sitting, jobs);
+	}
+	return finish(&sitting, err);
+}
+
+int
+run_preview(struct run *run, json_object *config, bool json, struct error *err)
+{
+	CLEANUP(sitting_free) struct sitting sitting;
+	cleanup_json json_object *preview = json_object_new_object();
+	cleanup_buf struct buf work = { 0 };
+
+	sitting_init(&sitting, run);
+	cleanup_json json_object *record =
+		plan_name_trials(run, err) < 0 ? NULL : record_new(run, err);
+	cleanup_free char *out = record ? choose_out(run, record) : NULL;
+	if (!out || check_places(run, out, err) < 0 || folder_check(out, run->resume, err) < 0 ||
+	    (folder_has(out, "run.json") && catch_up(&sitting, out, record, err) < 0))
+		return -1;
+	/* The cost is worth knowing before there is a key. */
+	if (open_relay(&sitting, config, err) < 0)
+		log_warn("the run would not start: %s", err->message);
+
+	json_set_int(preview, "format", 1);
+	json_set_number(preview, "most_usd", describe_work(&sitting, &work));
+	json_object *trials = json_set(preview, "trials", json_object_new_array());
+	for (size_t i = 0; i < run->count; i++) {
+		if (is_waiting(&sitting, i) && json)
+			json_append(trials, plan_trial_json(&run->trials[i]));
+		else if (is_waiting(&sitting, i))
+			puts(run->trials[i].id);
+	}
+	puts(json ? json_pretty(preview) : work.data);
+	return 0;
+}

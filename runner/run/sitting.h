@@ -1,0 +1,31 @@
+/* One process's part of a run: all of it, unless the run is resumed. */
+#ifndef LABRUN_RUNNER_SITTING_H
+#define LABRUN_RUNNER_SITTING_H
+
+#include <pthread.h>
+
+#include "runner/run/folder.h"
+#include "runner/run/progress.h"
+#include "runner/run/queue.h"
+
+struct sitting {
+	struct run *run;
+	char *id;
+	struct run_folder folder;
+	char *packages_folder;
+	struct signer *signer;
+	struct relay *relay; /* NULL if no trial calls a model */
+	struct lab *lab;
+	int *attempts; /* how many each trial has had */
+
+	pthread_mutex_t lock; /* over the rest */
+	pthread_cond_t changed;
+	struct queue queue;
+	struct progress progress;
+	size_t live_jobs;
+};
+
+/* Runs the queue's trials on this many threads, and returns when the last has ended. */
+void jobs_run(struct sitting *sitting, size_t count);
+
+#endif
