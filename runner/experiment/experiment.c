@@ -55,6 +55,7 @@ static const struct setting table[] = {
 	{ .name = "oracle", .type = SETTING_STRINGS },
 	{ .name = "pass_score", .type = SETTING_NUMBER, .min = 0, .max = 1 },
 	{ .name = "allow_keys", .type = SETTING_ANY },
+	{ .name = "allow_leaks", .type = SETTING_STRINGS },
 	{ 0 },
 };
 
@@ -193,6 +194,7 @@ read_values(struct experiment *experiment, json_object *settings, struct error *
 	json_object *agent = json_get(settings, "agent");
 	json_object *vm = json_get(settings, "vm");
 
+	json_to_strlist(json_get(settings, "allow_leaks"), &experiment->allow_leaks);
 	experiment->pass_score = json_number(settings, "pass_score", 1);
 	experiment->budget = read_budget(settings);
 	experiment->agent.timeout = (int)json_int(agent, "timeout", 600);
@@ -269,6 +271,7 @@ experiment_free(struct experiment *experiment)
 	strlist_free(&experiment->writable);
 	strlist_free(&experiment->setup);
 	needs_free(&experiment->needs);
+	strlist_free(&experiment->allow_leaks);
 	strlist_free(&experiment->grader.command);
 	strlist_free(&experiment->grader.models);
 	*experiment = (struct experiment){ 0 };

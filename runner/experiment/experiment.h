@@ -32,6 +32,7 @@ struct experiment {
 		writable; /* with no "." or ".."; a folder ends in "/", and "" is everything */
 	struct strlist setup;
 	struct needs needs;
+	struct strlist allow_leaks; /* globs of hidden files that the agent may see anyway */
 	double pass_score;
 	struct budget budget;
 	struct {
