@@ -1,0 +1,120 @@
+#include "backends/proxmox/session.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "backends/proxmox/agent.h"
+#include "backends/proxmox/api.h"
+
+/* A node has three API workers, each of which does one call at a time. One is left to others. */
+#define WORKERS_PER_NODE 2
+/* Clones wait for one lock per storage, and give up on it after ten seconds. */
+#define CLONES_PER_NODE 4
+#define POLL_MIN_MS 30
+#define POLL_MAX_MS 500
+
+struct node *
+session_node(struct labrun_session *session, const char *name)
+{
+	struct node *node;
+
+	pthread_mutex_lock(&session->lock);
+	for (node = session->nodes; node; node = node->next)
+		if (strncmp(node->name, name, NAME_SIZE - 1) == 0)
+			break;
+	if (!node) {
+		node = xcalloc(1, sizeof(*node));
+		snprintf(node->name, sizeof(node->name), "%s", name);
+		gate_init(&node->workers, WORKERS_PER_NODE);
+		gate_init(&node->silent, 1);
+		gate_init(&node->uploads, 1);
+		gate_init(&node->clones, CLONES_PER_NODE);
+		node->next = session->nodes;
+		session->nodes = node;
+	}
+	pthread_mutex_unlock(&session->lock);
+	return node;
+}
+
+void
+session_log(struct labrun_session *session, enum labrun_log_level level, const char *fmt, ...)
+{
+	va_list args;
+
+	va_start(args, fmt);
+	cleanup_free char *text = xvasprintf(fmt, args);
+	va_end(args);
+	session->host->log(session->host, level, text);
+}
+
+static int
+read_version(struct labrun_session *session, struct labrun_call *call)
+{
+	cleanup_answer struct answer answer = { 0 };
+	char *rest;
+
+	if (api_call(session, &(struct request){ .path = "/version" }, &answer, call) < 0)
+		return -1;
+
+	const char *version = json_str_or(answer.data, "version", "unknown");
+	session->major = (int)strtol(version, &rest, 10);
+	session->minor = *rest == '.' ? (int)strtol(rest + 1, NULL, 10) : 0;
+	if (session->major < 8)
+		return call_fail(call, LABRUN_NEVER,
+				 "labrun needs Proxmox VE 8 or later, and this version is %s",
+				 version);
+	return 0;
+}
+
+int
+session_open(const struct labrun_host *host, struct labrun_traits *traits,
+	     struct labrun_session **opened, struct labrun_call *call)
+{
+	struct labrun_session *session = xcalloc(1, sizeof(*session));
+	struct http_address address = { 0 };
+
+	session->host = host;
+	session->discs = json_object_new_object();
+	session->bases = json_object_new_object();
+	pthread_mutex_init(&session->lock, NULL);
+	gate_init(&session->survey, 1);
+	LIST_INIT(&session->vms);
+	if (options_read(host, &session->options, &address, call) < 0 ||
+	    !(session->http = http_open(host, &address, call)) || read_version(session, call) < 0) {
+		session_close(session);
+		return -1;
+	}
+
+	snprintf(traits->place, sizeof(traits->place), "%s/%s", http_authority(session->http),
+		 session->options.pool ? session->options.pool : "");
+	traits->wants_image = session->options.base_count == 0;
+	traits->exec_input_max = AGENT_INPUT_MAX;
+	traits->exec_output_max = AGENT_OUTPUT_MAX;
+	traits->poll_min_ms = POLL_MIN_MS;
+	traits->poll_max_ms = POLL_MAX_MS;
+	*opened = session;
+	return 0;
+}
+
+void
+session_close(struct labrun_session *session)
+{
+	while (session->nodes) {
+		struct node *node = session->nodes;
+
+		session->nodes = node->next;
+		gate_destroy(&node->workers);
+		gate_destroy(&node->silent);
+		gate_destroy(&node->uploads);
+		gate_destroy(&node->clones);
+		free(node);
+	}
+	http_close(session->http);
+	strlist_free(&session->options.nodes);
+	json_object_put(session->resources);
+	json_object_put(session->discs);
+	json_object_put(session->bases);
+	gate_destroy(&session->survey);
+	pthread_mutex_destroy(&session->lock);
+	free(session);
+}
