@@ -6,7 +6,7 @@
 
 #define VM_SNAPSHOT "labrun"
 /* High numbers, which a base VM's own drives are unlikely to have. */
-#define VM_SCRATCH_KEY "virtio15"
+#define VM_SCRATCH_KEY "scsi22"
 #define VM_FIRST_DRIVE 23
 #define VM_DRIVES_MAX 8
 
