@@ -58,6 +58,7 @@ include runner/experiment/local.am
 include runner/import/local.am
 include runner/audit/local.am
 include runner/report/local.am
+include runner/trajectory/local.am
 include runner/evidence/local.am
 include runner/backend/local.am
 include runner/iso/local.am

@@ -1,0 +1,238 @@
+/* labrun verify, labrun export and labrun key public. */
+#include <stdio.h>
+#include <string.h>
+
+#include "common/cancel.h"
+#include "common/encode.h"
+#include "common/fs.h"
+#include "common/text.h"
+#include "runner/cli/command.h"
+#include "runner/evidence/export.h"
+#include "runner/evidence/verify.h"
+#include "runner/packages/provision.h"
+
+static void
+close_signer(struct signer **signer)
+{
+	signer_close(*signer);
+}
+
+static int
+verify_with_keys(const struct args *args, struct verification *verification, struct error *err)
+{
+	cleanup_strlist struct strlist keys = { 0 };
+	const char *folder = args->operands.items[0];
+
+	args_values(args, "key", &keys);
+	if (evidence_require(folder, err) < 0 ||
+	    trust_load(&verification->inspection.trust, &keys, err) < 0)
+		return -1;
+	return verify_evidence(verification, folder, err);
+}
+
+static int
+report_faults(const struct strlist *faults, struct error *err)
+{
+	for (size_t i = 0; i < faults->count; i++) {
+		cleanup_free char *line = text_printable_line(faults->items[i]);
+
+		puts(line);
+	}
+	fflush(stdout);
+	if (faults->count == 1)
+		return error_set(err, "the evidence does not verify: %s", faults->items[0]);
+	if (faults->count)
+		return error_set(err,
+				 "the evidence does not verify: %zu faults, the first being %s",
+				 faults->count, faults->items[0]);
+	return 0;
+}
+
+/* Returns a sentence on what was checked. */
+static const char *
+follow_packages(const struct args *args, json_object *config, struct verification *verification)
+{
+	cleanup_free char *folder = path_join(args->operands.items[0],
+					      verification->is_run ? "packages" : "../../packages");
+	struct error err;
+
+	/* Evidence that has failed is not worth handing to gpgv. */
+	if (!json_object_object_length(verification->packages) ||
+	    verification->inspection.faults.count)
+		return "";
+	if (args_has(args, "skip-packages"))
+		return "The packages' chain was not followed.\n";
+	if (!verification->is_run && !fs_is_folder(folder))
+		return "The packages' chain was not followed: it lies in the trial's run.\n";
+	json_object_object_foreach (verification->packages, hash, record) {
+		(void)hash;
+		if (provision_verify(config, record, folder, &err) < 0)
+			inspection_fault(&verification->inspection, "", folder, "%s", err.message);
+	}
+	return "The packages' chain holds.\n";
+}
+
+static int
+run_verify(const struct args *args, json_object *config, struct error *err)
+{
+	CLEANUP(verification_free) struct verification found = { 0 };
+
+	if (verify_with_keys(args, &found, err) < 0)
+		return -1;
+	const char *packages = follow_packages(args, config, &found);
+	if (report_faults(&found.inspection.faults, err) < 0)
+		return -1;
+
+	printf("Evidence verified: %zu trial%s", found.trials, found.trials == 1 ? "" : "s");
+	if (found.attempts)
+		printf(", %zu earlier attempt%s", found.attempts, found.attempts == 1 ? "" : "s");
+	printf(", %zu files, signed by %s.\n%s", found.inspection.files,
+	       args_has(args, "key") ? "the given key" : "this controller", packages);
+	if (found.not_run)
+		printf("The run is unfinished: %zu of %zu planned trials have no result.\n",
+		       found.not_run, found.not_run + found.trials);
+	if (found.withheld || found.rewritten)
+		printf("This is a public export: %zu files are withheld and %zu rewritten; the "
+		       "originals' hashes are signed.\n",
+		       found.withheld, found.rewritten);
+	return 0;
+}
+
+const struct command command_verify = {
+	.name = "verify",
+	.group = COMMANDS_RESULTS,
+	.summary = "check a run's or a trial's evidence",
+	.description = "Checks the signatures and every file's hash, the trials against run.json, "
+		       "and the\n"
+		       "packages back to their archive's signature. Names each file that was "
+		       "changed, removed\n"
+		       "or added, and then exits with 1. A key that is found in the evidence is "
+		       "never trusted.",
+	.operands = "DIR",
+	.min_operands = 1,
+	.max_operands = 1,
+	.options =
+		(const struct option_row[]){
+			{ "key", "FILE", "trust this public key, in place of this controller's",
+			  true },
+			{ "skip-packages", NULL,
+			  "do not follow the packages' chain, which needs gpgv", false },
+			{ 0 },
+		},
+	.run = run_verify,
+};
+
+static int
+check_export_paths(const char *from, const char *out, struct error *err)
+{
+	cleanup_free char *record = path_join(from, EXPORT_RECORD);
+	cleanup_strlist struct strlist names = { 0 };
+
+	if (!out || !*out)
+		return error_input(err, "export needs --out DIR");
+	if (fs_exists(out) && (fs_list(out, &names, err) < 0 || names.count))
+		return error_input(err, "%s: exists, and is not an empty folder", out);
+	if (evidence_would_hold(from, out))
+		return error_input(
+			err, "%s: lies inside the evidence, which would no longer verify", out);
+	if (fs_exists(record))
+		return error_input(err, "%s: is an export already; export the original", from);
+	return 0;
+}
+
+/* The export appears whole or not at all. */
+static int
+export_in_one_step(const struct export_options *options, const char *from, const char *out,
+		   struct error *err)
+{
+	struct error ignored;
+	char nonce[9];
+
+	if (fs_make_folder(out, 0777, err) < 0)
+		return -1;
+	cleanup_free char *real = realpath(out, NULL);
+	if (!real)
+		return error_errno(err, "%s", out);
+	hex_random(nonce, sizeof(nonce));
+	cleanup_free char *draft = xasprintf("%s.%s.tmp", real, nonce);
+
+	cancel_on_signals();
+	int result = export_evidence(options, from, draft, err);
+	if (result == 0 && rename(draft, real) < 0)
+		result = error_errno(err, "%s", out);
+	if (result < 0)
+		fs_remove(draft, &ignored);
+	return result;
+}
+
+static int
+run_export(const struct args *args, json_object *config, struct error *err)
+{
+	CLEANUP(verification_free) struct verification found = { 0 };
+	cleanup_strlist struct strlist metrics = { 0 };
+	const char *from = args->operands.items[0];
+	const char *out = args_value(args, "out");
+
+	(void)config;
+	args_values(args, "keep-metric", &metrics);
+	if (check_export_paths(from, out, err) < 0 || verify_with_keys(args, &found, err) < 0 ||
+	    report_faults(&found.inspection.faults, err) < 0)
+		return -1;
+
+	CLEANUP(close_signer) struct signer *signer = signer_open(err);
+	struct export_options options = { signer, args_has(args, "public"), &metrics };
+	if (!signer || export_in_one_step(&options, from, out, err) < 0)
+		return -1;
+
+	cleanup_free char *shown = text_printable_line(out);
+	printf("Exported %zu trial%s to %s, %s.\n", found.trials, found.trials == 1 ? "" : "s",
+	       shown,
+	       options.public ? "without the graders' output"
+			      : "with the graders' output, which can quote the hidden tests");
+	return 0;
+}
+
+const struct command command_export = {
+	.name = "export",
+	.group = COMMANDS_RESULTS,
+	.summary = "copy evidence to hand out, with ATIF trajectories",
+	.description = "Verifies a run or a trial, copies it, adds each trial's conversation as "
+		       "trajectory.json,\n"
+		       "and signs the copy. The first manifests go with it, so the hashes of what "
+		       "--public\n"
+		       "withholds stay signed.",
+	.operands = "DIR",
+	.min_operands = 1,
+	.max_operands = 1,
+	.options =
+		(const struct option_row[]){
+			{ "out", "DIR", "where the copy goes: a new or empty folder", false },
+			{ "public", NULL,
+			  "withhold all that could quote the hidden tests or the solution", false },
+			{ "keep-metric", "NAME", "show this metric, even under --public", true },
+			{ "key", "FILE", "trust this public key, in place of this controller's",
+			  true },
+			{ 0 },
+		},
+	.run = run_export,
+};
+
+static int
+run_key_public(const struct args *args, json_object *config, struct error *err)
+{
+	CLEANUP(close_signer) struct signer *signer = signer_open(err);
+
+	(void)args;
+	(void)config;
+	return signer ? signer_print_public(signer, err) : -1;
+}
+
+const struct command command_key_public = {
+	.name = "key public",
+	.group = COMMANDS_SETUP,
+	.summary = "print the key that checks this controller's evidence",
+	.description =
+		"Prints the public half of this controller's signing key, as PEM, for others to\n"
+		"give to \"labrun verify --key\". The key is made on first use.",
+	.run = run_key_public,
+};

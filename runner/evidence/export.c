@@ -1,0 +1,122 @@
+#include "runner/evidence/export.h"
+
+#include "common/cancel.h"
+#include "common/fs.h"
+#include "common/text.h"
+#include "runner/evidence/public.h"
+#include "runner/evidence/verify.h"
+#include "runner/trajectory/trajectory.h"
+
+#define TASK_BYTES_MAX (16 << 20)
+
+/* One sealed folder on its way. */
+struct copy {
+	const struct export_options *options;
+	const char *to;
+	json_object *result; /* NULL in a run */
+	json_object *withheld;
+	json_object *rewritten;
+};
+
+static int export_folder(const struct export_options *options, const char *from, const char *to,
+			 bool is_run, struct error *err);
+
+static bool
+shows(const struct copy *copy, const char *relative)
+{
+	return !copy->options->public || public_shows_file(copy->result, relative);
+}
+
+static int
+copy_folder(const struct copy *copy, const struct fs_entry *entry, struct error *err)
+{
+	cleanup_free char *target = path_join(copy->to, entry->relative);
+	cleanup_free char *signature = path_join(entry->path, SIGNATURE_NAME);
+	cleanup_free char *inside = path_join(entry->relative, "");
+
+	if (!copy->result && manifest_is_trial(entry->relative) && fs_is_file(signature))
+		return export_folder(copy->options, entry->path, target, false, err) < 0
+			       ? -1
+			       : FS_WALK_SKIP;
+	return shows(copy, inside) ? fs_make_folder(target, 0777, err) : 0;
+}
+
+static int
+copy_entry(const struct fs_entry *entry, void *context, struct error *err)
+{
+	struct copy *copy = context;
+	bool is_seal = manifest_is_seal(entry->relative);
+	cleanup_free char *target =
+		xasprintf("%s/%s%s", copy->to, is_seal ? EXPORT_ORIGINAL "/" : "", entry->relative);
+
+	if (cancel_check(err) < 0)
+		return -1;
+	if (S_ISDIR(entry->stat.st_mode))
+		return copy_folder(copy, entry, err);
+	if (is_seal || shows(copy, entry->relative))
+		return fs_make_parent(target, 0777, err) < 0
+			       ? -1
+			       : fs_copy(entry->path, target,
+					 entry->stat.st_mode & S_IXUSR ? 0755 : 0644, err);
+
+	bool is_result = copy->result && text_equal(entry->relative, "result.json");
+	cleanup_json json_object *shown =
+		is_result ? public_result(copy->result, copy->options->metrics) : NULL;
+	json_append(is_result ? copy->rewritten : copy->withheld,
+		    json_object_new_string(entry->relative));
+	return is_result ? json_write(target, shown, err) : 0;
+}
+
+static int
+write_trajectory(const char *folder, json_object *result, struct error *err)
+{
+	cleanup_json json_object *trajectory = trajectory_read(folder, result, err);
+	cleanup_free char *path = path_join(folder, "trajectory.json");
+	cleanup_buf struct buf task = { 0 };
+	json_object *steps = json_get(trajectory, "steps");
+	struct error ignored;
+
+	if (!trajectory)
+		return -1;
+	/* ATIF needs a step. An agent that called no model was still given the task. */
+	if (!json_count(steps)) {
+		json_object *step = json_append(steps, json_object_new_object());
+
+		evidence_read(folder, "task.md", TASK_BYTES_MAX, &task, &ignored);
+		json_set_int(step, "step_id", 1);
+		json_set_str(step, "source", "user");
+		json_set(step, "message", json_new_text(buf_str(&task), task.len));
+		json_set_int(json_get(trajectory, "final_metrics"), "total_steps", 1);
+	}
+	return json_write(path, trajectory, err);
+}
+
+static int
+export_folder(const struct export_options *options, const char *from, const char *to, bool is_run,
+	      struct error *err)
+{
+	cleanup_json json_object *result =
+		is_run ? NULL : evidence_read_json(from, "result.json", err);
+	cleanup_json json_object *record = json_object_new_object();
+	cleanup_free char *record_path = path_join(to, EXPORT_RECORD);
+	struct copy copy = { .options = options, .to = to, .result = result };
+
+	if (!is_run && !json_object_is_type(result, json_type_object))
+		return result ? error_set(err, "%s: result.json is not an object", from) : -1;
+	json_set_int(record, "format", 1);
+	json_set_bool(record, "public", options->public);
+	copy.withheld = json_set(record, "withheld", json_object_new_array());
+	copy.rewritten = json_set(record, "rewritten", json_object_new_array());
+	if (fs_walk(from, copy_entry, &copy, err) < 0 || json_write(record_path, record, err) < 0)
+		return -1;
+	if (is_run)
+		return seal_run(options->signer, to, err);
+	return write_trajectory(to, result, err) < 0 ? -1 : seal_trial(options->signer, to, err);
+}
+
+int
+export_evidence(const struct export_options *options, const char *from, const char *to,
+		struct error *err)
+{
+	return export_folder(options, from, to, evidence_is_run(from), err);
+}

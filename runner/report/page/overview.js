@@ -1,0 +1,92 @@
+// The figures at the top of the page, and the tables of agents, differences and metrics.
+
+const METRICS_SHOWN = 50;
+const STATUS_NOTES = {
+  grader_error: "without a verdict",
+  guest_error: "with a broken guest",
+  infra_error: "left out for a fault",
+  cancelled: "cancelled",
+};
+
+function showTotals(report) {
+  const experiments = new Set(report.trials.map((trial) => trial.experiment));
+  const runs = report.runs.map((run) =>
+    [`${run.kind ?? "run"} ${run.run}`, run.started?.slice(0, 10)].filter(Boolean).join(", "));
+  const totals = [
+    ["Experiments", asCount(experiments.size)],
+    ["Agents", asCount(report.agents.length)],
+    ["Trials", asCount(report.trials.length)],
+  ];
+  if (report.not_run) totals.push(["Not run", asCount(report.not_run)]);
+  totals.push(["Spent", asMoney(report.spent_usd)]);
+  show(byId("runs"), runs.length > 3 ? `${runs.length} runs` : runs.join(" \u00b7 "));
+  show(byId("totals"), figures(totals));
+}
+
+/** An estimate as a dot on its interval, on a scale from min to max. */
+function intervalBar(estimate, min, max, colour, width) {
+  const x = (value) => (width * (value - min)) / (max - min);
+  const line = (from, to, more) => svg("line", { x1: x(from), x2: x(to), y1: 8, y2: 8, ...more });
+  return svg("svg", { class: "interval", width, height: 16, "aria-hidden": true },
+    line(min, max, { class: "rule" }),
+    min < 0 && line(0, 0, { class: "zero", y1: 0, y2: 16 }),
+    estimate.low != null && line(estimate.low, estimate.high, { class: "range", stroke: colour }),
+    estimate.mean != null && svg("circle", { cx: x(estimate.mean), cy: 8, r: 4, fill: colour }));
+}
+
+function passAt(agent, k) {
+  const entry = agent.pass_at_k.find((candidate) => candidate.k === k);
+  const partial = entry && entry.experiments < agent.experiments;
+  return [asScore(entry?.value), partial && html("small", {}, `of ${entry.experiments} experiments`)];
+}
+
+function remarks(agent) {
+  const counts = Object.entries(STATUS_NOTES).map(([status, note]) => [agent.statuses[status], note]);
+  counts.push([agent.flagged, "flagged"], [agent.tests_exposed, "with tests exposed"]);
+  const found = counts.filter(([count]) => count > 0);
+  return found.length ? found.map(([count, note]) => html("small", {}, `${count} ${note}`)) : NONE;
+}
+
+function showAgents({ agents }) {
+  const most = Math.max(1, ...agents.map((agent) => agent.pass_at_k.at(-1)?.k ?? 1));
+  const ks = [...new Set([1, most])];
+  const headings = ["Agent", "Score", "", "95% interval", ...ks.map((k) => `pass@${k}`), "Solved",
+    "Cost per solved", "Tokens per solved", "Counted apart"];
+  const rows = agents.map((agent) => [
+    agentName(agent),
+    html("b", {}, asScore(agent.score.mean)),
+    intervalBar(agent.score, 0, 1, agent.colour, 170),
+    html("span", { class: "soft" }, asInterval(agent.score)),
+    ...ks.map((k) => passAt(agent, k)),
+    `${asCount(agent.solved)} / ${asCount(agent.counted)}`,
+    asMoney(agent.usd_per_solved),
+    asCount(agent.tokens_per_solved),
+    remarks(agent),
+  ]);
+  show(byId("agents"), rows.length ? table(headings, rows) : "No trial has a result yet.");
+}
+
+function showDifferences({ agents, differences }) {
+  const colours = new Map(agents.map((agent) => [agent.label, agent.colour]));
+  const ends = differences.flatMap((pair) => [pair.mean, pair.low ?? 0, pair.high ?? 0]);
+  const reach = Math.max(0.1, ...ends.map(Math.abs));
+  const rows = differences.map((pair) => [
+    [html("span", { class: "name" }, pair.a), html("small", {}, `against ${pair.b}`)],
+    [html(pair.significant ? "b" : "span", {}, pair.mean > 0 && "+", asScore(pair.mean)),
+      html("small", {}, asInterval(pair))],
+    intervalBar(pair, -reach, reach, pair.significant ? colours.get(pair.a) : "#8892a2", 110),
+    `${pair.wins} / ${pair.ties} / ${pair.losses}`,
+  ]);
+  showSection("differences",
+    rows.length > 0 && table(["Pair", "Difference", "", "Won / tied / lost"], rows));
+}
+
+function showMetrics({ agents }) {
+  const names = [...new Set(agents.flatMap((agent) => Object.keys(agent.metrics)))].sort();
+  const rows = names.slice(0, METRICS_SHOWN).map((name) =>
+    [name, ...agents.map((agent) => asNumber(agent.metrics[name]?.mean))]);
+  showSection("metrics", rows.length > 0 && [
+    table(["Metric", ...agents.map(agentName)], rows),
+    names.length > rows.length && html("small", {}, `and ${names.length - rows.length} more, in --json`),
+  ]);
+}

@@ -1,0 +1,89 @@
+// Score against cost.
+
+const PLOT = { width: 560, height: 310, left: 38, right: 545, top: 10, bottom: 268 };
+
+/** Prices differ by factors, so the scale is logarithmic where it can be and needs to be. */
+function costScale(costs) {
+  const least = Math.min(...costs);
+  const most = Math.max(...costs);
+  const place = (share) => PLOT.left + share * (PLOT.right - PLOT.left);
+
+  if (least > 0 && most / least > 8) {
+    const [from, to] = [Math.log10(least / 1.8), Math.log10(most * 1.8)];
+    const factors = to - from > 3 ? [1] : [1, 2, 5];
+    const ticks = [];
+    for (let power = Math.floor(from); power < to; power++) {
+      ticks.push(...factors.map((factor) => factor * 10 ** power));
+    }
+    return {
+      note: ", on a log scale",
+      ticks: ticks.filter((tick) => tick >= 10 ** from && tick <= 10 ** to),
+      x: (cost) => place((Math.log10(cost) - from) / (to - from)),
+    };
+  }
+  const rough = (most || 1) / 4;
+  const unit = 10 ** Math.floor(Math.log10(rough));
+  const step = unit * [1, 2, 5, 10].find((factor) => factor * unit >= rough);
+  const steps = Math.ceil((most * 1.1 || 1) / step);
+  return {
+    note: "",
+    ticks: Array.from({ length: steps + 1 }, (_, index) => index * step),
+    x: (cost) => place(cost / (steps * step)),
+  };
+}
+
+function plotAxes(scale, y) {
+  return [
+    [0, 0.25, 0.5, 0.75, 1].map((score) => [
+      svg("line", { class: "rule", x1: PLOT.left, x2: PLOT.right, y1: y(score), y2: y(score) }),
+      svg("text", { x: PLOT.left - 8, y: y(score) + 4, "text-anchor": "end" }, score.toFixed(2)),
+    ]),
+    scale.ticks.map((cost) =>
+      svg("text", { x: scale.x(cost), y: PLOT.bottom + 17, "text-anchor": "middle" }, asMoney(cost))),
+    svg("text", { x: (PLOT.left + PLOT.right) / 2, y: PLOT.height - 4, "text-anchor": "middle" },
+      `Cost of a trial${scale.note}`),
+  ];
+}
+
+/** A label beside its point, moved up or down until it is clear of those already taken. */
+function plotLabel(text, x, y, taken) {
+  const width = text.length * 6.6;
+  const flipped = x + width + 10 > PLOT.width;
+  const left = flipped ? x - 10 - width : x + 10;
+  const clear = (top) => top > 0 && top < PLOT.bottom + 5 && taken.every((other) =>
+    Math.abs(other.top - top) >= 14 || left > other.left + other.width || other.left > left + width);
+  const top = [0, 14, -14, 28, -28].map((shift) => y + 4 + shift).find(clear);
+
+  if (top === undefined) return null;
+  taken.push({ left, top, width });
+  return svg("text",
+    { class: "label", x: x + (flipped ? -10 : 10), y: top, "text-anchor": flipped ? "end" : "start" }, text);
+}
+
+function costPlot(agents) {
+  const scale = costScale(agents.map((agent) => agent.usd_per_trial));
+  const x = (agent) => scale.x(agent.usd_per_trial);
+  const y = (score) => PLOT.bottom - score * (PLOT.bottom - PLOT.top);
+  const frontier = [];
+  const taken = [];
+
+  for (const agent of [...agents].sort((a, b) => a.usd_per_trial - b.usd_per_trial)) {
+    if (agent.score.mean > (frontier.at(-1)?.score.mean ?? -1)) frontier.push(agent);
+  }
+  return svg("svg",
+    { viewBox: `0 0 ${PLOT.width} ${PLOT.height}`, role: "img", "aria-label": "Score against cost" },
+    plotAxes(scale, y),
+    svg("polyline",
+      { class: "frontier", points: frontier.map((agent) => [x(agent), y(agent.score.mean)]).join(" ") }),
+    agents.map((agent) => svg("g", {},
+      svg("title", {}, `${agent.label}: ${asScore(agent.score.mean)} for ${asMoney(agent.usd_per_trial)}`),
+      agent.score.low != null && svg("line", { class: "range", stroke: agent.colour,
+        x1: x(agent), x2: x(agent), y1: y(agent.score.low), y2: y(agent.score.high) }),
+      svg("circle", { cx: x(agent), cy: y(agent.score.mean), r: 5.5, fill: agent.colour }))),
+    agents.map((agent) => plotLabel(agent.label, x(agent), y(agent.score.mean), taken)));
+}
+
+function showPlot(report) {
+  const agents = report.agents.filter((agent) => agent.score.mean != null && agent.usd_per_trial != null);
+  showSection("plot", agents.length > 0 && costPlot(agents));
+}

@@ -1,0 +1,20 @@
+/* A report, and the forms that it is shown in. docs/reports.md describes its fields. */
+#ifndef LABRUN_RUNNER_REPORT_H
+#define LABRUN_RUNNER_REPORT_H
+
+#include <stdio.h>
+
+#include "runner/report/results.h"
+
+/* The caller releases the result. */
+json_object *report_make(const struct results *results);
+
+void report_print_table(FILE *out, json_object *report);
+void report_print_csv(FILE *out, json_object *report);
+/* The report must have been made from these results. */
+int report_write_page(const char *path, const struct results *results, json_object *report,
+		      struct error *err);
+/* Tells what happened in one trial. */
+int report_print_story(FILE *out, const char *folder, struct error *err);
+
+#endif

@@ -1,0 +1,239 @@
+#include "runner/report/results.h"
+
+#include "common/fs.h"
+#include "common/text.h"
+#include "runner/evidence/verify.h"
+
+/* What a row takes over from result.json. */
+static const char *const row_fields[] = { "run",       "experiment", "agent",   "model",
+					  "repeat",    "attempt",    "status",  "score",
+					  "agent_end", "agent_exit", "metrics", "tests_exposed",
+					  "error" };
+
+static int
+check_format(json_object *record, const char *folder, const char *name, struct error *err)
+{
+	if (json_int(record, "format", 0) == 1)
+		return 0;
+	return error_input(err, "%s/%s: not of format 1, the only one that this labrun reads",
+			   folder, name);
+}
+
+static int
+check_result(json_object *result, const char *folder, struct error *err)
+{
+	double score = json_number(result, "score", -1);
+
+	if (check_format(result, folder, "result.json", err) < 0)
+		return -1;
+	for (const char *const *field = STRINGS("experiment", "agent", "status"); *field; field++)
+		if (!json_str(result, *field))
+			return error_input(err, "%s/result.json: it names no %s", folder, *field);
+	if (text_equal(json_str(result, "status"), "scored") && (score < 0 || score > 1))
+		return error_input(err, "%s/result.json: its score is not a number from 0 to 1",
+				   folder);
+	return 0;
+}
+
+json_object *
+result_read(const char *folder, struct error *err)
+{
+	cleanup_json json_object *result = evidence_read_json(folder, "result.json", err);
+
+	if (!result)
+		err->kind = ERROR_INPUT;
+	return result && check_result(result, folder, err) == 0 ? steal(result) : NULL;
+}
+
+bool
+result_passed(json_object *result)
+{
+	return text_equal(json_str(result, "status"), "scored") &&
+	       json_number(result, "score", 0) >= json_number(result, "pass_score", 1);
+}
+
+static double
+spend_of(json_object *result)
+{
+	return json_number(json_get(result, "usage"), "usd", 0) +
+	       json_number(json_get(result, "grader_usage"), "usd", 0);
+}
+
+/* A replay or a regrade is no further sample of the agent, so it stands apart. */
+static char *
+label_of(json_object *result, const char *kind)
+{
+	cleanup_buf struct buf label = { 0 };
+
+	buf_add_str(&label, json_str(result, "agent"));
+	if (json_str(result, "model"))
+		buf_printf(&label, " / %s", json_str(result, "model"));
+	if (!text_equal(kind, "run"))
+		buf_printf(&label, " (%s)", kind);
+	return buf_take(&label);
+}
+
+static json_object *
+make_row(const struct outcome *outcome, json_object *result, const char *id)
+{
+	json_object *row = json_object_new_object();
+	json_object *usage = json_get(result, "usage");
+	cleanup_strlist struct strlist flags = { 0 };
+
+	json_set_str(row, "id", id);
+	json_set_str(row, "label", outcome->label);
+	for (size_t i = 0; i < COUNT_OF(row_fields); i++)
+		json_set(row, row_fields[i], json_object_get(json_get(result, row_fields[i])));
+	json_set_bool(row, "counted", outcome->counted);
+	json_set_bool(row, "passed", outcome->passed);
+	json_set_int(row, "calls", json_int(usage, "calls", 0));
+	json_set_int(row, "tokens", json_int(usage, "tokens", 0));
+	json_set_number(row, "usd", json_number(usage, "usd", 0));
+	json_set_number(row, "seconds", json_number(json_get(result, "seconds"), "total", 0));
+	json_each (flag, json_get(result, "flags"))
+		strlist_add(&flags, json_str_or(flag, "kind", "unknown"));
+	strlist_sort(&flags);
+	json_set(row, "flags", json_new_strings(strlist_vector(&flags)));
+	return row;
+}
+
+/* True the first time. A copy or an export of a trial is the same trial. */
+static bool
+first_sight(struct results *results, json_object *result)
+{
+	cleanup_buf struct buf key = { 0 };
+
+	for (const char *const *field =
+		     STRINGS("run", "experiment", "agent", "model", "repeat", "attempt");
+	     *field; field++)
+		buf_printf(&key, "%s,", json_text(json_get(result, *field)));
+	if (json_get(results->known, key.data))
+		return false;
+	json_set_bool(results->known, key.data, true);
+	return true;
+}
+
+static int
+add_trial(struct results *results, const char *folder, const char *id, const char *kind,
+	  struct error *err)
+{
+	cleanup_json json_object *result = result_read(folder, err);
+	const char *status = json_str(result, "status");
+	bool scored = text_equal(status, "scored");
+
+	if (!result)
+		return -1;
+	if (!first_sight(results, result))
+		return 0;
+	if (results->count == results->room) {
+		results->room = 2 * results->room + 16;
+		results->outcomes =
+			xreallocarray(results->outcomes, results->room, sizeof(*results->outcomes));
+	}
+
+	struct outcome *outcome = &results->outcomes[results->count++];
+	*outcome = (struct outcome){
+		.folder = xstrdup(folder),
+		.label = label_of(result, kind),
+		.experiment = json_str(result, "experiment"),
+		.counted = scored || text_equal(status, "grader_error") ||
+			   text_equal(status, "guest_error"),
+		.passed = result_passed(result),
+		.score = scored ? json_number(result, "score", 0) : 0,
+	};
+	outcome->row = json_append(results->rows, make_row(outcome, result, id));
+	results->spent_usd += spend_of(result);
+	return 0;
+}
+
+static int
+add_attempts(struct results *results, const char *run_folder, struct error *err)
+{
+	cleanup_free char *parent = path_join(run_folder, "attempts");
+	cleanup_strlist struct strlist names = { 0 };
+	struct error ignored;
+
+	if (fs_is_folder(parent) && fs_list(parent, &names, err) < 0)
+		return -1;
+	for (size_t i = 0; i < names.count; i++) {
+		cleanup_free char *folder = path_join(parent, names.items[i]);
+		/* An attempt that a crash cut short has no result. */
+		cleanup_json json_object *result = result_read(folder, &ignored);
+
+		if (result && first_sight(results, result)) {
+			results->attempts++;
+			results->spent_usd += spend_of(result);
+		}
+	}
+	return 0;
+}
+
+static bool
+note_run(struct results *results, json_object *run)
+{
+	json_each (known, results->runs)
+		if (text_equal(json_str(known, "run"), json_str(run, "run")))
+			return false;
+
+	json_object *entry = json_append(results->runs, json_object_new_object());
+	for (const char *const *field = STRINGS("run", "kind", "started", "labrun"); *field;
+	     field++)
+		json_set_str(entry, *field, json_str(run, *field));
+	return true;
+}
+
+static int
+add_run(struct results *results, const char *folder, struct error *err)
+{
+	cleanup_json json_object *run = evidence_read_json(folder, "run.json", err);
+
+	if (!run)
+		return error_input(err, "%s", err->message);
+	if (check_format(run, folder, "run.json", err) < 0)
+		return -1;
+
+	bool is_new = note_run(results, run);
+	json_each (planned, json_get(run, "trials")) {
+		const char *id = json_str_or(planned, "id", "");
+		cleanup_free char *trial = xasprintf("%s/trials/%s", folder, id);
+
+		if (!path_is_inside(id))
+			return error_input(err, "%s/run.json: \"%s\" is not a trial's id", folder,
+					   id);
+		if (!fs_exists(trial))
+			results->not_run += is_new;
+		else if (add_trial(results, trial, id, json_str_or(run, "kind", "run"), err) < 0)
+			return -1;
+	}
+	return add_attempts(results, folder, err);
+}
+
+int
+results_add(struct results *results, const char *folder, struct error *err)
+{
+	if (!results->rows) {
+		results->rows = json_object_new_array();
+		results->runs = json_object_new_array();
+		results->known = json_object_new_object();
+	}
+	if (evidence_require(folder, err) < 0)
+		return -1;
+	if (evidence_is_run(folder))
+		return add_run(results, folder, err);
+
+	cleanup_free char *real = realpath(folder, NULL);
+	return add_trial(results, folder, path_name(real ? real : folder), "run", err);
+}
+
+void
+results_free(struct results *results)
+{
+	for (size_t i = 0; i < results->count; i++) {
+		free(results->outcomes[i].folder);
+		free(results->outcomes[i].label);
+	}
+	free(results->outcomes);
+	json_object_put(results->rows);
+	json_object_put(results->runs);
+	json_object_put(results->known);
+}
