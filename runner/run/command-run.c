@@ -154,7 +154,7 @@ run_command(const struct args *args, json_object *config, struct error *err)
 	CLEANUP(matrix_free) struct matrix matrix = { 0 };
 	CLEANUP(run_free) struct run run = { RUN_DEFAULTS, .resume = args_has(args, "resume") };
 	cleanup_json json_object *old = NULL;
-	bool json = args_has(args, "json");
+	cleanup_json json_object *json = args_has(args, "json") ? json_object_new_object() : NULL;
 
 	if (run_read_options(&run, args, err) < 0)
 		return -1;
@@ -169,7 +169,7 @@ run_command(const struct args *args, json_object *config, struct error *err)
 	cleanup_json json_object *record = record_request(&request, &matrix, &run);
 	run.record = record;
 	if (args_has(args, "dry-run"))
-		return run_preview(&run, config, json, err);
+		return run_preview(&run, config, json != NULL, err);
 	int status = run_execute(&run, config, err);
 	return status < 0 || run_print_summary(&run, json, err) < 0 ? -1 : status;
 }

@@ -18,13 +18,15 @@ run_read_options(struct run *run, const struct args *args, struct error *err)
 }
 
 int
-run_print_summary(const struct run *run, bool json, struct error *err)
+run_print_summary(const struct run *run, json_object *json, struct error *err)
 {
 	cleanup_json json_object *summary = json ? summary_json(run->folder, err) : NULL;
 
 	if (json ? !summary : summary_print(stdout, run->folder, err) < 0)
 		return -1;
 	if (json) {
+		json_object_object_foreach (json, name, value)
+			json_set(summary, name, json_object_get(value));
 		json_set_str(summary, "out", run->folder);
 		puts(json_pretty(summary));
 	}

@@ -1,0 +1,181 @@
+/* labrun check. It goes on after a fault, so that one call shows all that there is to mend. */
+#include <string.h>
+
+#include "common/fs.h"
+#include "common/log.h"
+#include "common/text.h"
+#include "runner/audit/leak.h"
+#include "runner/cli/command.h"
+#include "runner/experiment/discover.h"
+#include "runner/experiment/experiment.h"
+#include "runner/iso/tree.h"
+
+struct check {
+	struct experiments experiments; /* those that passed */
+	struct agents agents;
+	json_object *told; /* a suite's fault comes up once for each experiment */
+	size_t faults;
+};
+
+static void
+check_free(struct check *check)
+{
+	experiments_free(&check->experiments);
+	agents_free(&check->agents);
+	json_object_put(check->told);
+}
+
+static void
+tell(struct check *check, const struct error *fault)
+{
+	if (!json_get(check->told, fault->message))
+		log_info("%s", fault->message);
+	json_set_bool(check->told, fault->message, true);
+	check->faults++;
+}
+
+/* Whether a disc can hold the folder, which may be NULL. */
+static int
+check_burnable(const char *folder, struct error *err)
+{
+	CLEANUP(disc_content_free) struct disc_content content = { 0 };
+
+	if (!folder)
+		return 0;
+	disc_content_add(&content, folder, "");
+	cleanup_tree struct node *tree = tree_scan(&content, err);
+	return tree ? 0 : -1;
+}
+
+static int
+find_unwritable(const struct fs_entry *entry, void *context, struct error *err)
+{
+	const struct strlist *targets = &((const struct experiment *)context)->writable;
+
+	if (S_ISDIR(entry->stat.st_mode))
+		return text_equal(path_name(entry->relative), "__pycache__") ? FS_WALK_SKIP : 0;
+	for (size_t i = 0; i < targets->count; i++) {
+		const char *target = targets->items[i];
+
+		if (*path_name(target) ? text_equal(entry->relative, target)
+				       : text_starts(entry->relative, target))
+			return 0;
+	}
+	return error_input(err, "%s is outside \"writable\", so \"oracle\" cannot hand it in",
+			   entry->path);
+}
+
+static int
+check_experiment(struct experiment *experiment, struct error *err)
+{
+	struct error note;
+
+	for (size_t i = 0; i < experiment->evaluations.count; i++)
+		if (check_burnable(experiment->evaluations.items[i], err) < 0)
+			return -1;
+	if (check_burnable(experiment->workspace, err) < 0 ||
+	    check_burnable(experiment->solution, err) < 0)
+		return -1;
+	if (experiment->solution && !experiment->oracle.count &&
+	    fs_walk(experiment->solution, find_unwritable, experiment, &note) < 0)
+		log_warn("%s", note.message);
+	return 0;
+}
+
+static void
+load_experiments(struct check *check, const struct strlist *folders)
+{
+	struct experiments *all = &check->experiments;
+	cleanup_strlist struct strlist names = { 0 };
+	struct error fault;
+
+	discover_names(folders, &names);
+	all->items = xcalloc(folders->count + 1, sizeof(*all->items));
+	for (size_t i = 0; i < folders->count; i++) {
+		struct experiment *experiment = &all->items[all->count];
+
+		if (experiment_load(folders->items[i], names.items[i], experiment, &fault) == 0 &&
+		    check_experiment(experiment, &fault) == 0) {
+			all->count++;
+		} else {
+			experiment_free(experiment);
+			tell(check, &fault);
+		}
+	}
+}
+
+static void
+load_agents(struct check *check, const struct strlist *folders)
+{
+	struct agents *all = &check->agents;
+	struct error fault;
+
+	all->items = xcalloc(folders->count + 1, sizeof(*all->items));
+	for (size_t i = 0; i < folders->count; i++) {
+		struct agent *agent = &all->items[all->count];
+		int result = agent_load(folders->items[i], agent, &fault);
+
+		for (size_t j = 0; result == 0 && j < check->experiments.count; j++)
+			result = experiment_check_hidden(&check->experiments.items[j],
+							 agent->folder, &fault);
+		if (result == 0 && check_burnable(agent->folder, &fault) == 0) {
+			all->count++;
+		} else {
+			agent_free(agent);
+			tell(check, &fault);
+		}
+	}
+}
+
+static const char *
+plural(size_t count)
+{
+	return count == 1 ? "" : "s";
+}
+
+static int
+run_check(const struct args *args, json_object *config, struct error *err)
+{
+	CLEANUP(check_free) struct check check = { .told = json_object_new_object() };
+	cleanup_strlist struct strlist experiments = { 0 };
+	cleanup_strlist struct strlist agents = { 0 };
+	cleanup_strlist struct strlist leaks = { 0 };
+
+	(void)config;
+	if (discover(&args->operands, &experiments, &agents, err) < 0)
+		return -1;
+	load_experiments(&check, &experiments);
+	load_agents(&check, &agents);
+	if (leaks_find(&check.experiments, &check.agents, &leaks, err) < 0)
+		return -1;
+	for (size_t i = 0; i < leaks.count; i++) {
+		cleanup_free char *line = text_printable_line(leaks.items[i]);
+
+		puts(line);
+	}
+
+	printf("Checked %zu experiment%s and %zu agent%s: ", experiments.count,
+	       plural(experiments.count), agents.count, plural(agents.count));
+	if (check.faults)
+		printf("%zu cannot run%s", check.faults, leaks.count ? ", and " : ".\n");
+	if (leaks.count)
+		printf("%zu leak%s.\n", leaks.count, plural(leaks.count));
+	if (!check.faults && !leaks.count)
+		puts("no fault and no leak found.");
+	return check.faults ? 2 : leaks.count > 0;
+}
+
+const struct command command_check = {
+	.name = "check",
+	.group = COMMANDS_AUTHORING,
+	.summary = "validate experiments and agents; needs no VM",
+	.description = "Reads every experiment and agent at or below a PATH, and names each bad "
+		       "setting and\n"
+		       "each API key with its file and line (exit status 2). Then it looks for "
+		       "hidden tests\n"
+		       "and solutions that an agent could read (exit status 1).",
+	.operands = "PATH...",
+	.min_operands = 1,
+	.max_operands = OPERANDS_ANY,
+	.run = run_check,
+};

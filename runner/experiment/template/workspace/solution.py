@@ -1,0 +1,2 @@
+def encode(text: str) -> list[tuple[str, int]]:
+    raise NotImplementedError
