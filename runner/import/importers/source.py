@@ -1,0 +1,105 @@
+"""A benchmark's file: JSON objects, in an array or one after another, plain or gzipped."""
+
+from __future__ import annotations
+
+import ast
+import gzip
+import hashlib
+import io
+import json
+import re
+import zlib
+from dataclasses import dataclass
+from typing import Any
+
+MAX_BYTES = 256 << 20
+SPACE = re.compile(r"\s*")
+
+
+class BadInput(Exception):
+    pass
+
+
+@dataclass
+class Problem:
+    place: str
+    fields: dict[str, Any]
+
+    def fault(self, message: str) -> BadInput:
+        return BadInput(f"{self.place}: {message}")
+
+    def get(self, name: str, default: object = None) -> object:
+        value = self.fields.get(name)
+        if value is None and default is None:
+            raise self.fault(f'the field "{name}" is missing')
+        return default if value is None else value
+
+    def check_text(self, name: str, value: object) -> str:
+        if not isinstance(value, str):
+            raise self.fault(f'"{name}" must hold text')
+        if re.search("[\0\ud800-\udfff]", value):
+            raise self.fault(f'"{name}" holds a NUL or half of a surrogate pair')
+        return value.replace("\r\n", "\n")
+
+    def text(self, name: str, default: str | None = None) -> str:
+        return self.check_text(name, self.get(name, default))
+
+    def texts(self, name: str, default: list[str] | None = None) -> list[str]:
+        values = self.get(name, default)
+        if not isinstance(values, list):
+            raise self.fault(f'"{name}" must be a list')
+        return [self.check_text(name, value) for value in values]
+
+    def identifier(self) -> str:
+        """task_id, as text."""
+        value = self.get("task_id")
+        if type(value) is int or isinstance(value, float) and value.is_integer():
+            return str(int(value))
+        return self.check_text("task_id", value).strip()
+
+    def parse(self, what: str, code: str) -> ast.Module:
+        try:
+            return ast.parse(code)
+        except (SyntaxError, RecursionError, MemoryError) as error:
+            raise self.fault(f"{what} is not valid Python: {error}") from None
+
+
+def read_text(path: str) -> tuple[str, str]:
+    try:
+        with open(path, "rb") as file:
+            data = file.read(MAX_BYTES + 1)
+        digest = hashlib.sha256(data).hexdigest()
+        if data.startswith(b"\x1f\x8b") and len(data) <= MAX_BYTES:
+            data = gzip.GzipFile(fileobj=io.BytesIO(data)).read(MAX_BYTES + 1)
+        if len(data) > MAX_BYTES:
+            raise BadInput(f"{path} holds more than {MAX_BYTES >> 20} MiB")
+        if data.startswith(b"PAR1"):
+            raise BadInput(f"{path} is a Parquet file; save it as JSON Lines")
+        return data.decode(json.detect_encoding(data)), digest
+    except (OSError, EOFError, zlib.error, UnicodeDecodeError) as error:
+        raise BadInput(f"{path}: {getattr(error, 'strerror', None) or error}") from None
+
+
+def read_problems(path: str) -> tuple[list[Problem], str]:
+    """The file's problems, and its hash."""
+    text, digest = read_text(path)
+    decoder = json.JSONDecoder()
+    problems = []
+    line, start, end = 1, 0, 0
+    while (space := SPACE.match(text, end)) and space.end() < len(text):
+        line += text.count("\n", start, space.end())
+        start = space.end()
+        try:
+            value, end = decoder.raw_decode(text, start)
+        except json.JSONDecodeError as error:
+            raise BadInput(f"{path}:{error.lineno}: not JSON: {error.msg}") from None
+        except (RecursionError, ValueError):
+            raise BadInput(f"{path}:{line}: a value is too deep or too long") from None
+        for number, fields in enumerate(value if isinstance(value, list) else [value], 1):
+            place = f"{path}: problem {number}" if isinstance(value, list) else f"{path}:{line}"
+            if not isinstance(fields, dict):
+                raise BadInput(f"{place}: a problem must be a JSON object")
+            problems.append(Problem(place, fields))
+    if not problems:
+        raise BadInput(f"{path} holds no problems")
+    return problems, digest

@@ -1,0 +1,60 @@
+"""What the importers share: experiments, their names, and the names in Python code."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from source import Problem
+
+TEMPLATE = Path(__file__).resolve().parent.parent / "template"
+SHARED_FILES = ("suite.cfg", "evaluation/grade.py")
+MAX_NAME = 100
+SETTINGS = "# The settings are in ../suite.cfg. Any that are given here win over those.\n"
+
+
+@dataclass
+class Experiment:
+    name: str
+    files: dict[str, str]
+
+
+def folder_name(problem: Problem, benchmark: str) -> str:
+    """HumanEval/0 becomes HumanEval-0, and a bare number gets the benchmark's name."""
+    name = re.sub(r"[^A-Za-z0-9_]+", "-", problem.identifier()).strip("-")
+    if not name or len(name) > MAX_NAME:
+        raise problem.fault(f'"task_id" must hold 1 to {MAX_NAME} letters or digits')
+    return f"{benchmark}-{name}" if name.isdigit() or name.lower() == "evaluation" else name
+
+
+def names_read(tree: ast.AST) -> set[str]:
+    nodes = ast.walk(tree)
+    return {n.id for n in nodes if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Load)}
+
+
+def definitions(tree: ast.Module) -> dict[str, ast.stmt]:
+    """The last statement at the top of a module that binds each name."""
+    found: dict[str, ast.stmt] = {}
+    for node in tree.body:
+        if isinstance(node, (ast.FunctionDef, ast.ClassDef)):
+            found[node.name] = node
+        elif isinstance(node, (ast.Import, ast.ImportFrom)):
+            found.update((a.asname or a.name.partition(".")[0], node) for a in node.names)
+        elif isinstance(node, (ast.Assign, ast.AnnAssign)):
+            names = (n for n in ast.walk(node) if isinstance(n, ast.Name))
+            found.update((n.id, node) for n in names if isinstance(n.ctx, ast.Store))
+    return found
+
+
+def write_suite(folder: Path, experiments: Iterable[Experiment], credit: str) -> None:
+    files = {name: (TEMPLATE / name).read_text() for name in SHARED_FILES}
+    files["README.md"] = credit
+    for experiment in experiments:
+        for name, text in {"experiment.cfg": SETTINGS, **experiment.files}.items():
+            files[f"{experiment.name}/{name}"] = text
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(text.encode() + b"\n" * (not text.endswith("\n")))
