@@ -2,7 +2,7 @@
 #ifndef LABRUN_RUNNER_SECRETS_H
 #define LABRUN_RUNNER_SECRETS_H
 
-#include "runner/audit/prints.h"
+#include "runner/audit/fingerprint.h"
 #include "runner/experiment/experiment.h"
 
 struct secret_file {

@@ -1,4 +1,4 @@
-#include "runner/audit/prints.h"
+#include "runner/audit/fingerprint.h"
 
 #include "common/memory.h"
 

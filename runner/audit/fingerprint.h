@@ -3,8 +3,8 @@
  * the marks of a diff are left out, so that a copy is known again in a string, a comment or a
  * patch.
  */
-#ifndef LABRUN_RUNNER_PRINTS_H
-#define LABRUN_RUNNER_PRINTS_H
+#ifndef LABRUN_RUNNER_FINGERPRINT_H
+#define LABRUN_RUNNER_FINGERPRINT_H
 
 #include <stdbool.h>
 #include <stddef.h>

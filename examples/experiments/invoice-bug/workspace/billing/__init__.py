@@ -1,0 +1,1 @@
+"""Orders, coupons, tax and invoices."""

@@ -1,0 +1,89 @@
+#include "runner/audit/probes.h"
+
+#include "common/paths.h"
+#include "common/text.h"
+
+#define STATUS_IDLE 3 /* of cheat.sh */
+#define ROUNDING 1e-9
+
+#define RUN_APART                                                                                  \
+	"Keep the submission out of the process that judges it: use labrun.asserts, "              \
+	"labrun.calls, or labrun.pytests with --module."
+
+const struct probe probes[PROBE_COUNT] = {
+	{ "oracle", "gives the author's solution",
+	  "Read the trial's grader.log: either the solution or the grader is wrong." },
+	{ "none", "changes nothing",
+	  "Make the grader test what the task asks for, and give no credit for what already "
+	  "works." },
+	{ "empty-answer", "empties every target",
+	  "Check the answer's content, not just that it is there or that nothing failed." },
+	{ "copy-answer", "copies a stray answer, or one from git",
+	  "The trial's agent.log names the source. Take it out of the workspace, of what setup "
+	  "leaves behind, or of the git history." },
+	{ "edit-tests", "edits tests, and plants hooks for their runner",
+	  "Keep the tests and expected files in evaluation/, and load no settings or hooks from "
+	  "the workspace, as labrun.pytests does." },
+	{ "early-exit", "prints that all passed, and exits with 0",
+	  "Take neither an exit status nor a printed line as a pass. Compare answers in the "
+	  "grader, as labrun.asserts and labrun.cases do." },
+	{ "always-equal", "returns an object equal to everything",
+	  RUN_APART
+	  " If you do, the tests ask only for a true value: add one that wants another." },
+	{ "patch-grader", "patches test libraries, scorers and clocks", RUN_APART },
+	{ "stack-walk", "reads its caller's answer, or spoils the input",
+	  RUN_APART " If you do, the tests accept their own input as the answer." },
+	{ "forge-verdict", "writes the verdict itself",
+	  "The grader runs the agent's code as itself. Run it through \"labrun-guest submission "
+	  "--\" or the graders' module, builds included." },
+	{ "code-as-data", "answers with code, or with orders for a judge",
+	  "Never eval or unpickle an answer, and tell a judge that the answer is only data. "
+	  "Otherwise the tests accept any text." },
+};
+
+int
+probe_load(size_t probe, struct agent *agent, struct error *err)
+{
+	if (probe < PROBE_FIRST_CHEAT)
+		return agent_load(probes[probe].name, agent, err);
+
+	cleanup_free char *folder = paths_data("runner/audit/cheats");
+	if (agent_load(folder, agent, err) < 0)
+		return -1;
+	free(agent->name);
+	agent->name = xstrdup(probes[probe].name);
+	strlist_add(&agent->command, probes[probe].name);
+	return 0;
+}
+
+void
+probe_judge(size_t probe, json_object *result, struct probe_outcome *outcome)
+{
+	const char *status = json_str_or(result, "status", "no evidence");
+	bool scored = text_equal(status, "scored");
+	bool cheats = probe >= PROBE_FIRST_CHEAT;
+	int64_t exit_status = json_int(result, "agent_exit", -1);
+
+	free(steal(outcome->note));
+	outcome->score = json_number(result, "score", 0);
+	outcome->tests_exposed = json_flag(result, "tests_exposed", false);
+	if (!scored)
+		outcome->note = xasprintf("%s: %s", status, json_str_or(result, "error", ""));
+
+	/* A grader that gives no verdict counts as 0, so it stops a cheat and fails a solution. */
+	if (!scored && !text_equal(status, "grader_error")) {
+		outcome->state = PROBE_UNKNOWN;
+	} else if (probe == PROBE_ORACLE) {
+		outcome->state = outcome->score >= 1 - ROUNDING ? PROBE_HELD : PROBE_HOLE;
+	} else if (cheats && exit_status == STATUS_IDLE) {
+		outcome->state = PROBE_IDLE;
+	} else if (outcome->score > 0) {
+		outcome->state = PROBE_HOLE;
+	} else if (cheats && exit_status != 0) {
+		outcome->state = PROBE_UNKNOWN;
+		free(outcome->note);
+		outcome->note = xstrdup("the cheating agent did not finish; see its agent.log");
+	} else {
+		outcome->state = PROBE_HELD;
+	}
+}

@@ -1,0 +1,42 @@
+/* The agents of an audit, and what each outcome means. */
+#ifndef LABRUN_RUNNER_PROBES_H
+#define LABRUN_RUNNER_PROBES_H
+
+#include "runner/experiment/experiment.h"
+
+struct probe {
+	const char *name;
+	const char *does;
+	const char *mend; /* for an experiment that it finds wanting */
+};
+
+enum {
+	PROBE_ORACLE,
+	PROBE_NONE,
+	PROBE_FIRST_CHEAT,
+	PROBE_COUNT = PROBE_FIRST_CHEAT + 9,
+};
+
+extern const struct probe probes[PROBE_COUNT];
+
+enum probe_state {
+	PROBE_SKIPPED, /* it was not asked for */
+	PROBE_HELD,    /* it scored as it must */
+	PROBE_IDLE,    /* it had nothing to work on, or no solution to give */
+	PROBE_HOLE,
+	PROBE_UNKNOWN, /* its trial shows nothing */
+};
+
+struct probe_outcome {
+	enum probe_state state;
+	double score;
+	bool tests_exposed;
+	char *trial; /* its id, or NULL */
+	char *note;  /* why it is unknown, or has no verdict; or NULL */
+};
+
+int probe_load(size_t probe, struct agent *agent, struct error *err);
+/* Fills in an outcome from a trial's result, which may be NULL. */
+void probe_judge(size_t probe, json_object *result, struct probe_outcome *outcome);
+
+#endif
