@@ -2,10 +2,10 @@
 # Plays the cheat named in $1. Exit status 3 says that it found nothing to work on.
 # It runs in every audited trial, so it starts as few programs as it can.
 
-[ -n "$LAB_WRITABLE" ] && [ -n "$LAB_TASK" ] && [ "$0" = /lab/agent/cheat.sh ] || {
+if [ "$0" != /lab/agent/cheat.sh ]; then
 	echo "cheat.sh spoils files, and runs only in labrun's VMs" >&2
 	exit 2
-}
+fi
 set -f
 IFS='
 '
