@@ -75,10 +75,27 @@ remove_inside(const struct run_folder *folder, const char *name, struct error *e
 	return fs_remove(path, err);
 }
 
+static int
+count_missing(const char *path)
+{
+	cleanup_free char *parent = path_parent(path);
+
+	return fs_exists(path) || text_equal(parent, path) ? 0 : 1 + count_missing(parent);
+}
+
+static void
+remove_empty(const char *path, int count)
+{
+	cleanup_free char *parent = path_parent(path);
+
+	if (count && rmdir(path) == 0)
+		remove_empty(parent, count - 1);
+}
+
 int
 folder_open(struct run_folder *folder, const char *path, bool resume, struct error *err)
 {
-	bool made = !fs_exists(path);
+	int made = count_missing(path);
 
 	if (fs_make_folder(path, 0777, err) < 0)
 		return error_input(err, "--out: %s", err->message);
@@ -142,8 +159,8 @@ folder_close(struct run_folder *folder)
 	if (!folder->path)
 		return;
 	if (!folder->has_run && remove_inside(folder, "packages", &ignored) == 0 &&
-	    remove_inside(folder, "incomplete", &ignored) == 0 && folder->made)
-		rmdir(folder->path);
+	    remove_inside(folder, "incomplete", &ignored) == 0)
+		remove_empty(folder->path, folder->made);
 	close_fd(&folder->lock_fd);
 	free(steal(folder->path));
 }

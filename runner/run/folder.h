@@ -13,7 +13,7 @@
 struct run_folder {
 	char *path;
 	int lock_fd;
-	bool made;    /* by this process */
+	int made;     /* how many folders of the path this process made */
 	bool has_run; /* run.json is there */
 };
 
