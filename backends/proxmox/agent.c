@@ -3,8 +3,11 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "common/clock.h"
 #include "common/text.h"
 
+/* How long Proxmox waits for an agent to answer its ping, and a little more. */
+#define SILENCE_MS 3200
 /* What follows this is the guest's own text, and must not be taken for Proxmox's. */
 #define AGENT_ERROR "Agent error"
 
@@ -40,9 +43,18 @@ ask(struct labrun_vm *vm, const char *method, const char *path, json_object *bod
 
 	if (!vm->answering && !(turn = gate_enter(&vm->node->silent, call)))
 		return -1;
+	while (turn && clock_ms() < vm->node->held_until_ms && !call_over(call))
+		clock_sleep(50);
+
+	int64_t asked_ms = clock_ms();
+	bool in_time = !call_over(call);
 	if (api_call(vm->session, &request, answer, call) == 0) {
 		vm->answering = true;
 		return 0;
+	}
+	if (in_time && call->fault == LABRUN_UNKNOWN && call_over(call)) {
+		vm->answering = false;
+		vm->node->held_until_ms = asked_ms + SILENCE_MS;
 	}
 	classify(vm, answer, call);
 	return call_wrap(call, "the guest agent of VM %s", vm->id);

@@ -49,10 +49,11 @@ make_advice(const char *token, const struct role *role, const char *path,
 	cleanup_free char *lacking = strlist_join(missing, ", ");
 	cleanup_free char *list = strlist_join(&all, ",");
 	return xasprintf("the token lacks %s; as root on a node, run:\n"
-			 "pveum role add %s --privs %s\n"
+			 "pveum role add %s 2>/dev/null\n"
+			 "pveum role modify %s --privs %s\n"
 			 "pveum acl modify %s --roles %s --users %.*s --tokens '%s'",
-			 lacking, role->name, list, path, role->name, (int)strcspn(token, "!"),
-			 token, token);
+			 lacking, role->name, role->name, list, path, role->name,
+			 (int)strcspn(token, "!"), token, token);
 }
 
 static int PRINTF_LIKE(4, 5) check(const struct diagnosis *diagnosis, const struct role *role,

@@ -34,6 +34,7 @@ struct node {
 	struct gate uploads;
 	struct gate clones;               /* of a base that lies here */
 	_Atomic int64_t shunned_until_ms; /* it could not be reached, so it gets no new VM */
+	_Atomic int64_t held_until_ms;    /* a call that was given up may still have a worker */
 	uint64_t placed;                  /* VMs so far; under the session's lock */
 };
 
