@@ -65,7 +65,8 @@ const asCount = formatter({ maximumFractionDigits: 0 });
 const asNumber = formatter({ maximumSignificantDigits: 4 });
 const asScore = formatter({ minimumFractionDigits: 3, maximumFractionDigits: 3 });
 const asCents = formatter({ style: "currency", currency: "USD" });
-const asSmallMoney = formatter({ style: "currency", currency: "USD", maximumSignificantDigits: 2 });
+const asSmallMoney = formatter({ style: "currency", currency: "USD",
+  minimumSignificantDigits: 2, maximumSignificantDigits: 2 });
 const asMoney = (usd) => (usd > 0 && usd < 0.1 ? asSmallMoney(usd) : asCents(usd));
 const asSeconds = (seconds) => (typeof seconds === "number" ? `${seconds.toFixed(1)} s` : NONE);
 const asInterval = ({ low, high }) => (low == null ? NONE : `${asScore(low)} to ${asScore(high)}`);

@@ -37,7 +37,8 @@ function intervalBar(estimate, min, max, colour, width) {
 function passAt(agent, k) {
   const entry = agent.pass_at_k.find((candidate) => candidate.k === k);
   const partial = entry && entry.experiments < agent.experiments;
-  return [asScore(entry?.value), partial && html("small", {}, `of ${entry.experiments} experiments`)];
+  const title = `Over the ${entry?.experiments} experiments that have ${k} trials`;
+  return partial ? html("abbr", { title }, "*", asScore(entry.value)) : asScore(entry?.value);
 }
 
 function remarks(agent) {
@@ -51,11 +52,11 @@ function showAgents({ agents }) {
   const most = Math.max(1, ...agents.map((agent) => agent.pass_at_k.at(-1)?.k ?? 1));
   const ks = [...new Set([1, most])];
   const headings = ["Agent", "Score", "", "95% interval", ...ks.map((k) => `pass@${k}`), "Solved",
-    "Cost per solved", "Tokens per solved", "Counted apart"];
+    "Cost / solved", "Tokens / solved", "Counted apart"];
   const rows = agents.map((agent) => [
     agentName(agent),
     html("b", {}, asScore(agent.score.mean)),
-    intervalBar(agent.score, 0, 1, agent.colour, 170),
+    intervalBar(agent.score, 0, 1, agent.colour, 140),
     html("span", { class: "soft" }, asInterval(agent.score)),
     ...ks.map((k) => passAt(agent, k)),
     `${asCount(agent.solved)} / ${asCount(agent.counted)}`,
@@ -64,6 +65,9 @@ function showAgents({ agents }) {
     remarks(agent),
   ]);
   show(byId("agents"), rows.length ? table(headings, rows) : "No trial has a result yet.");
+  if (byId("agents").querySelector("abbr")) {
+    byId("agents").append(html("small", {}, `* Over the experiments that have ${most} trials.`));
+  }
 }
 
 function showDifferences({ agents, differences }) {
@@ -74,11 +78,11 @@ function showDifferences({ agents, differences }) {
     [html("span", { class: "name" }, pair.a), html("small", {}, `against ${pair.b}`)],
     [html(pair.significant ? "b" : "span", {}, pair.mean > 0 && "+", asScore(pair.mean)),
       html("small", {}, asInterval(pair))],
-    intervalBar(pair, -reach, reach, pair.significant ? colours.get(pair.a) : "#8892a2", 110),
+    intervalBar(pair, -reach, reach, pair.significant ? colours.get(pair.a) : "#8892a2", 90),
     `${pair.wins} / ${pair.ties} / ${pair.losses}`,
   ]);
   showSection("differences",
-    rows.length > 0 && table(["Pair", "Difference", "", "Won / tied / lost"], rows));
+    rows.length > 0 && table(["Pair", "Difference", "", "Won/tied/lost"], rows));
 }
 
 function showMetrics({ agents }) {

@@ -1,6 +1,6 @@
 // Score against cost.
 
-const PLOT = { width: 560, height: 310, left: 38, right: 545, top: 10, bottom: 268 };
+const PLOT = { width: 560, height: 270, left: 38, right: 545, top: 10, bottom: 228 };
 
 /** Prices differ by factors, so the scale is logarithmic where it can be and needs to be. */
 function costScale(costs) {
@@ -39,25 +39,32 @@ function plotAxes(scale, y) {
       svg("text", { x: PLOT.left - 8, y: y(score) + 4, "text-anchor": "end" }, score.toFixed(2)),
     ]),
     scale.ticks.map((cost) =>
-      svg("text", { x: scale.x(cost), y: PLOT.bottom + 17, "text-anchor": "middle" }, asMoney(cost))),
+      svg("text", { x: scale.x(cost), y: PLOT.bottom + 17, "text-anchor": "middle" }, `$${asNumber(cost)}`)),
     svg("text", { x: (PLOT.left + PLOT.right) / 2, y: PLOT.height - 4, "text-anchor": "middle" },
       `Cost of a trial${scale.note}`),
   ];
 }
 
-/** A label beside its point, moved up or down until it is clear of those already taken. */
-function plotLabel(text, x, y, taken) {
-  const width = text.length * 6.6;
-  const flipped = x + width + 10 > PLOT.width;
-  const left = flipped ? x - 10 - width : x + 10;
-  const clear = (top) => top > 0 && top < PLOT.bottom + 5 && taken.every((other) =>
-    Math.abs(other.top - top) >= 14 || left > other.left + other.width || other.left > left + width);
-  const top = [0, 14, -14, 28, -28].map((shift) => y + 4 + shift).find(clear);
+/** A label beside, below or above its mark: the first place that is clear of all boxes taken. */
+function plotLabel(text, mark, taken) {
+  const width = text.length * 6.4;
+  const centred = Math.min(Math.max(mark.x - width / 2, PLOT.left), PLOT.width - width);
+  const box = ([left, middle]) => ({ left, right: left + width, top: middle - 7, bottom: middle + 7 });
+  const apart = (a, b) => a.right < b.left || b.right < a.left || a.bottom < b.top || b.bottom < a.top;
+  const fits = (place) => place.left >= PLOT.left && place.right <= PLOT.width && place.top >= 0 &&
+    place.bottom <= PLOT.bottom + 7 && taken.every((other) => apart(place, other));
+  const place = [
+    [mark.right + 4, mark.y + 7],
+    [mark.right + 4, mark.y - 7],
+    [centred, mark.bottom + 9],
+    [mark.left - 4 - width, mark.y - 7],
+    [centred, mark.top - 9],
+    [mark.left - 4 - width, mark.bottom + 9],
+  ].map(box).find(fits);
 
-  if (top === undefined) return null;
-  taken.push({ left, top, width });
-  return svg("text",
-    { class: "label", x: x + (flipped ? -10 : 10), y: top, "text-anchor": flipped ? "end" : "start" }, text);
+  if (!place) return null;
+  taken.push(place);
+  return svg("text", { class: "label", x: place.left, y: place.bottom - 3 }, text);
 }
 
 function costPlot(agents) {
@@ -65,7 +72,15 @@ function costPlot(agents) {
   const x = (agent) => scale.x(agent.usd_per_trial);
   const y = (score) => PLOT.bottom - score * (PLOT.bottom - PLOT.top);
   const frontier = [];
-  const taken = [];
+  const marks = agents.map((agent) => ({
+    x: x(agent),
+    y: y(agent.score.mean),
+    left: x(agent) - 6,
+    right: x(agent) + 6,
+    top: y(agent.score.high ?? agent.score.mean) - 4,
+    bottom: y(agent.score.low ?? agent.score.mean) + 4,
+  }));
+  const taken = [...marks];
 
   for (const agent of [...agents].sort((a, b) => a.usd_per_trial - b.usd_per_trial)) {
     if (agent.score.mean > (frontier.at(-1)?.score.mean ?? -1)) frontier.push(agent);
@@ -80,7 +95,7 @@ function costPlot(agents) {
       agent.score.low != null && svg("line", { class: "range", stroke: agent.colour,
         x1: x(agent), x2: x(agent), y1: y(agent.score.low), y2: y(agent.score.high) }),
       svg("circle", { cx: x(agent), cy: y(agent.score.mean), r: 5.5, fill: agent.colour }))),
-    agents.map((agent) => plotLabel(agent.label, x(agent), y(agent.score.mean), taken)));
+    agents.map((agent, index) => plotLabel(agent.label, marks[index], taken)));
 }
 
 function showPlot(report) {
