@@ -42,7 +42,8 @@ def test_the_page_shows_the_figures(page, labrun, tmp_path):
     assert len(rows) == 3
     for agent, row in zip(report["agents"], rows):
         assert agent["label"] in row
-        assert "{mean:.3f} {low:.3f} to {high:.3f}".format(**agent["score"]) in " ".join(row.split())
+        figures = "{mean:.3f} {low:.3f} to {high:.3f}".format(**agent["score"])
+        assert figures in " ".join(row.split())
     points = [(dot.rect["x"], -dot.rect["y"]) for dot in browser.all("#plot circle")]
     for axis, value in enumerate([lambda a: a["usd_per_trial"], lambda a: a["score"]["mean"]]):
         ranked = sorted(range(3), key=lambda n: value(report["agents"][n]))

@@ -16,8 +16,9 @@ COMMANDS = [{"command": "ls"}, {"command": "pwd"}]
 
 
 def chat(ids):
+    system = {"role": "system", "content": "Be brief."}
     first = {
-        "messages": [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Go."}],
+        "messages": [system, {"role": "user", "content": "Go."}],
         "tools": [{"type": "function", "function": TOOL}],
     }
     calls = [
@@ -198,5 +199,5 @@ def test_real_answers_are_understood(convert):
             assert all("input" not in c["arguments"] for c in step["tool_calls"]), name
         elif name not in ("gemini-blocked.json", "gemini-limit-spent-on-thinking.json"):
             assert step["message"] or step["tool_calls"], name
-        if name.endswith(("-thinking.sse", "-thinking-tool-call.sse")) and "redacted" not in name:
+        if name.startswith(("anthropic-thinking", "anthropic-stream-thinking")):
             assert step["reasoning_content"], name
