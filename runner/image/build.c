@@ -15,8 +15,8 @@
 #define INSIDE "/labrun-build" /* where the recipe is, in the new system */
 #define QUOTED_MAX 1200        /* bytes of mmdebstrap's output in an error */
 
-static int
-check_programs(struct error *err)
+int
+image_check_programs(struct error *err)
 {
 	static const char *const needs[][2] = { { "mmdebstrap", "mmdebstrap" },
 						{ "qemu-img", "qemu-utils" } };
@@ -158,7 +158,7 @@ image_build(const struct recipe *recipe, const char *folder, struct error *err)
 	cleanup_free char *disk = path_join(folder, IMAGE_DISK);
 	cleanup_strlist struct strlist argv = { 0 };
 
-	if (check_programs(err) < 0)
+	if (image_check_programs(err) < 0)
 		return -1;
 	log_info("building the Debian 13 base image; this is done once, and takes a minute or two");
 	make_command(recipe, folder, &argv);

@@ -131,6 +131,21 @@ image_ensure(json_object *config, struct image *image, struct error *err)
 	return image_obtain(config, false, image, err);
 }
 
+int
+image_find(json_object *config, struct image *image, struct error *err)
+{
+	cleanup_recipe struct recipe recipe = { 0 };
+
+	*image = (struct image){ 0 };
+	if (recipe_read(config, &recipe, err) < 0)
+		return -1;
+	if (recipe.ready_made)
+		return image_ensure(config, image, err) < 0 ? -1 : 1;
+
+	cleanup_free char *folder = image_cache_folder(recipe.id, err);
+	return folder ? manifest_load_image(folder, image, err) == 0 : -1;
+}
+
 void
 image_free(struct image *image)
 {

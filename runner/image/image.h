@@ -15,6 +15,10 @@ struct image {
 
 /* Finds the image that the config asks for, and builds it, with progress, if it is missing. */
 int image_ensure(json_object *config, struct image *image, struct error *err);
+/* The same, but it never builds. Returns 1, 0 if the image is missing or damaged, or -1. */
+int image_find(json_object *config, struct image *image, struct error *err);
+/* Fails, with advice, if a program that a build needs is not installed. */
+int image_check_programs(struct error *err);
 /* Does nothing to a zeroed image. */
 void image_free(struct image *image);
 

@@ -1,0 +1,233 @@
+/* A VM's life: clone, start, stop, destroy. */
+#include "backends/libvirt/vm.h"
+
+#include <signal.h>
+#include <string.h>
+
+#include "backends/libvirt/entries.h"
+#include "backends/libvirt/qemu.h"
+#include "common/clock.h"
+#include "common/encode.h"
+#include "common/text.h"
+
+#define MARK_LETTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789._-"
+#define MARK_MAX 128
+#define UNDO_MS 60000
+
+void
+vm_free(struct labrun_vm **vm)
+{
+	if (!*vm)
+		return;
+	domain_release(&(*vm)->domain);
+	strlist_free(&(*vm)->pinned);
+	strlist_free(&(*vm)->stored);
+	free(*vm);
+}
+
+const char *
+libvirt_vm_id(const struct labrun_vm *vm)
+{
+	return vm->id;
+}
+
+char *
+vm_xml(struct labrun_vm *vm, struct labrun_call *call)
+{
+	char *xml = virDomainGetXMLDesc(vm->domain, 0);
+
+	if (!xml)
+		call_fail_libvirt(call, LABRUN_NOT_DONE, "read a VM's definition");
+	return xml;
+}
+
+static int
+check_spec(struct labrun_session *session, const struct labrun_vm_spec *spec,
+	   struct labrun_call *call)
+{
+	cleanup_strlist struct strlist names = { 0 };
+	size_t len = strspn(spec->mark, MARK_LETTERS);
+
+	if (len == 0 || len > MARK_MAX || spec->mark[len])
+		return call_fail(call, LABRUN_NEVER, "\"%s\" is not an owner's mark", spec->mark);
+	if (spec->drives > DRIVES_MAX)
+		return call_fail(call, LABRUN_NEVER, "a VM has at most %d CD drives", DRIVES_MAX);
+	if (session->store.list(&session->store, &names, call) < 0)
+		return -1;
+	if (!spec->image || !text_starts(spec->image, IMAGE_PREFIX) ||
+	    !strlist_has(&names, spec->image))
+		return call_fail(call, LABRUN_NEVER, "the base image %s is not stored",
+				 spec->image ? spec->image : "(none)");
+	return 0;
+}
+
+static int
+make_vm(struct labrun_vm *vm, const struct labrun_vm_spec *spec, struct labrun_call *call)
+{
+	struct store *store = &vm->session->store;
+	cleanup_free char *xml = domain_xml(vm->session, vm->id, spec);
+	cleanup_free char *disk = xasprintf("%s" DISK_SUFFIX, vm->id);
+	cleanup_free char *scratch = xasprintf("%s" SCRATCH_SUFFIX, vm->id);
+
+	/* The record comes first, so that whatever a crash leaves can be found. */
+	vm->domain = records_add(vm->session, vm->id, spec->mark, xml, call);
+	if (!vm->domain || store->create(store, disk, spec->image, 0, call) < 0)
+		return -1;
+	return spec->scratch_mb ? store->create(store, scratch, NULL, spec->scratch_mb, call) : 0;
+}
+
+int
+libvirt_clone(struct labrun_session *session, const struct labrun_vm_spec *spec,
+	      struct labrun_vm **made, struct labrun_call *call)
+{
+	if (session_connect(session, call) < 0 || check_spec(session, spec, call) < 0)
+		return -1;
+
+	cleanup_vm struct labrun_vm *vm = xcalloc(1, sizeof(*vm));
+	*vm = (struct labrun_vm){ .session = session, .id = VM_PREFIX };
+	hex_random(vm->id + strlen(VM_PREFIX), VM_ID_DIGITS + 1);
+	if (make_vm(vm, spec, call) == 0) {
+		*made = steal(vm);
+		return 0;
+	}
+
+	struct labrun_call undo = { .size = sizeof(undo), .deadline_ms = clock_ms() + UNDO_MS };
+	if (vm_erase(session, vm->id, &undo) < 0)
+		call->fault = LABRUN_UNKNOWN;
+	return -1;
+}
+
+static int
+create_domain(const struct request *request, char **answer)
+{
+	(void)answer;
+	return virDomainCreateWithFlags(request->domain, (unsigned)request->number);
+}
+
+int
+vm_launch(struct labrun_vm *vm, unsigned flags, struct labrun_call *call)
+{
+	struct request request = { .doing = "start QEMU",
+				   .run = create_domain,
+				   .domain = vm->domain,
+				   .number = (int)flags,
+				   .finishes = true };
+
+	if (virDomainIsActive(vm->domain) == 1)
+		return 0;
+	if (vm->session->uri) {
+		/* The daemon then ends it when our connection does. */
+		request.number |= VIR_DOMAIN_START_AUTODESTROY;
+		return request_run(&request, NULL, call);
+	}
+
+	cleanup_free char *pid_file = embedded_pid_file(vm->id);
+	int expected = qemu_expect(pid_file, call);
+	if (expected < 0)
+		return -1;
+	int result = request_run(&request, NULL, call);
+	qemu_started(expected);
+	return result;
+}
+
+int
+libvirt_start(struct labrun_vm *vm, struct labrun_call *call)
+{
+	return vm_launch(vm, 0, call);
+}
+
+int
+vm_check_running(struct labrun_vm *vm, struct labrun_call *call)
+{
+	int state;
+	int reason;
+
+	if (virDomainGetState(vm->domain, &state, &reason, 0) < 0)
+		return call_fail_libvirt(
+			call,
+			virGetLastErrorCode() == VIR_ERR_NO_DOMAIN ? LABRUN_NEVER : LABRUN_UNKNOWN,
+			vm->id);
+	if (state == VIR_DOMAIN_RUNNING)
+		return 0;
+
+	const char *why = "";
+	if (state == VIR_DOMAIN_PAUSED && reason == VIR_DOMAIN_PAUSED_IOERROR)
+		why = ": QEMU cannot write to its disk; is the host's disk full?";
+	else if (state == VIR_DOMAIN_SHUTOFF && reason == VIR_DOMAIN_SHUTOFF_CRASHED)
+		why = ": QEMU crashed or was killed";
+	else if (state == VIR_DOMAIN_SHUTOFF && reason == VIR_DOMAIN_SHUTOFF_SHUTDOWN)
+		why = ": it was shut down, or its kernel panicked";
+	return call_fail(call, LABRUN_NEVER, "%s is not running%s", vm->id, why);
+}
+
+static int
+destroy_domain(const struct request *request, char **answer)
+{
+	(void)answer;
+	return virDomainDestroy(request->domain);
+}
+
+int
+vm_stop(struct labrun_session *session, virDomainPtr domain, int signal, struct labrun_call *call)
+{
+	const struct request request = { .doing = "stop QEMU",
+					 .run = destroy_domain,
+					 .domain = domain };
+	const char *id = virDomainGetName(domain);
+
+	/* libvirt would wait in steps of 200 ms, and 10 s for a QEMU that is frozen. */
+	if (!session->uri) {
+		cleanup_free char *pid_file = embedded_pid_file(id);
+
+		if (qemu_end(pid_file, id, signal, call) < 0)
+			return -1;
+	}
+	if (request_run(&request, NULL, call) == 0)
+		return 0;
+	return call->fault != LABRUN_UNKNOWN && virDomainIsActive(domain) != 1 ? 0 : -1;
+}
+
+/* The mark goes last. */
+static int
+remove_files(struct store *store, const char *id, struct labrun_call *call)
+{
+	cleanup_strlist struct strlist names = { 0 };
+
+	if (store->list(store, &names, call) < 0)
+		return -1;
+	for (int marks = 0; marks < 2; marks++)
+		for (size_t i = 0; i < names.count; i++) {
+			const char *name = names.items[i];
+
+			if (name_has_vm(name, ".") && text_starts(name, id) &&
+			    name_has_vm(name, MARK_INFIX) == marks &&
+			    store->remove(store, name, call) < 0)
+				return -1;
+		}
+	return 0;
+}
+
+int
+vm_erase(struct labrun_session *session, const char *id, struct labrun_call *call)
+{
+	cleanup_domain virDomainPtr domain = session_find(session, id);
+
+	if (session->uri && !domain && virGetLastErrorCode() != VIR_ERR_NO_DOMAIN)
+		return call_fail_libvirt(call, LABRUN_NOT_DONE, id);
+	if ((domain && vm_stop(session, domain, SIGKILL, call) < 0) ||
+	    (!session->uri && embedded_purge(id, call) < 0) ||
+	    remove_files(&session->store, id, call) < 0)
+		return -1;
+	if (domain && virDomainUndefine(domain) < 0 && virGetLastErrorCode() != VIR_ERR_NO_DOMAIN)
+		return call_fail_libvirt(call, LABRUN_UNKNOWN, "undefine a VM");
+	return 0;
+}
+
+int
+libvirt_destroy(struct labrun_vm *vm, struct labrun_call *call)
+{
+	int result = vm_erase(vm->session, vm->id, call);
+
+	vm_free(&vm);
+	return result;
+}
