@@ -144,6 +144,8 @@ read_batch(int fd, const char *name, struct matcher *matcher, struct error *err)
 				result = error_errno(err, "read from git");
 		}
 	}
+	if (result == 0 && batch.header.len)
+		result = error_set(err, "object %.12s is damaged", buf_str(&batch.header));
 	matcher_end(matcher, "the history in %s", name);
 	buf_free(&batch.header);
 	return result;

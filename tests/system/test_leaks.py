@@ -174,7 +174,7 @@ def test_a_history_that_cannot_be_read_is_not_passed(labrun, folder, files):
 
 
 def test_an_archive_is_unpacked_only_so_far(labrun, folder):
-    write_tree(folder, {"workspace/bomb.gz": gzip.compress(bytes(1 << 20)) * 1025})
+    write_tree(folder, {"workspace/bomb.gz": gzip.compress(b" " * (1 << 20)) * 1025})
     assert "unpacks to more than 1 GiB" in check(labrun)
 
 

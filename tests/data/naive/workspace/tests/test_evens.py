@@ -1,0 +1,5 @@
+import solution
+
+
+def test_evens():
+    assert solution.evens([1, 2]) == [2]
