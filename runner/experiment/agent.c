@@ -32,7 +32,7 @@ static const char *const reserved_variables[] = {
 	"GEMINI_API_KEY",
 	"ANTHROPIC_BASE_URL",
 	"ANTHROPIC_API_KEY",
-	"GOOGLE_API_KEY",
+	"GEMINI_API_BASE",
 	"GOOGLE_GEMINI_BASE_URL",
 };
 

@@ -96,6 +96,7 @@ start(struct queue *queue, struct slot *slot, int64_t now_ms)
 	struct gate *gate = shut_gate(queue, slot);
 
 	slot->state = SLOT_RUNNING;
+	slot->started = now_ms;
 	slot->is_probe = gate != NULL;
 	if (gate) {
 		slot->probes++;
@@ -248,13 +249,34 @@ is_refused_key(const struct gate *gate, json_object *result)
 	       (strstr(error_of(result), " 401") || strstr(error_of(result), " 403"));
 }
 
+/* A "setup" that fails is the backend's by its cause too, but no wait will mend it. */
+static bool
+is_hypervisors(json_object *result)
+{
+	cleanup_free char *prefix = xasprintf("%s: ", json_str_or(result, "backend", "backend"));
+
+	return text_equal(json_str(result, "cause"), "backend") && strstr(error_of(result), prefix);
+}
+
+/* Trials that failed side by side, as when the controller slept, count as one. */
+static bool
+is_hopeless(struct queue *queue, size_t index, json_object *result, int64_t now_ms)
+{
+	const struct slot *slot = &queue->slots[index];
+
+	if (slot->tries > 1 || slot->started < queue->last_fault)
+		return false;
+	queue->last_fault = now_ms;
+	return streak_add(queue, &queue->faults, index, result) >= QUEUE_SAME_FAULTS;
+}
+
 static void
 note_fault(struct queue *queue, size_t index, json_object *result, int64_t now_ms)
 {
 	struct slot *slot = &queue->slots[index];
 	const char *cause = json_str(result, "cause");
 	struct gate *gate = &queue->gates[text_equal(cause, "provider") ? slot->gate : 0];
-	bool outage = gate->model || (gate->worked && text_equal(cause, "backend"));
+	bool outage = gate->model || (gate->worked && is_hypervisors(result));
 
 	/* An outage does not use up a trial's tries, unless they cost money. */
 	slot->tries += !(outage && slot->is_probe && gate->worked && result_usd(result) == 0);
@@ -268,8 +290,7 @@ note_fault(struct queue *queue, size_t index, json_object *result, int64_t now_m
 	} else if (outage) {
 		if (++gate->faults >= 2)
 			gate_fails(queue, gate, slot, result, now_ms);
-	} else if (slot->tries == 1 &&
-		   streak_add(queue, &queue->faults, index, result) >= QUEUE_SAME_FAULTS) {
+	} else if (is_hopeless(queue, index, result, now_ms)) {
 		queue_stop(queue, "%zu trials in a row failed in the same way: %s",
 			   queue->faults.count, error_of(result));
 	}

@@ -30,6 +30,7 @@ struct slot {
 	int probes; /* tries made while its gate was shut */
 	bool is_probe;
 	size_t gate; /* 0 if it calls no model */
+	int64_t started;
 	int64_t not_before;
 };
 
@@ -64,6 +65,7 @@ struct queue {
 	bool many_agents;
 	size_t finals; /* trials that count in reports, of any sitting */
 	struct streak faults;
+	int64_t last_fault; /* when the last of them ended */
 	struct streak verdictless;
 	bool stopped;
 	char *reason; /* why it stopped or left trials out; NULL if it did neither */

@@ -240,7 +240,7 @@ def test_the_manuals_settings_are_valid(labrun):
 
 def test_the_manual_lists_every_setting(labrun):
     page = (SOURCE / "docs/experiments.md").read_text()
-    listed = set(re.findall(r"`(?:\w+\.)*(\w+)`", page))
+    listed = set(".".join(re.findall(r"`([\w.]+)`", page)).split("."))
     agent(labrun, COMMAND + "qqqqqqqq = 1;")
     for number, group in enumerate(("", "grader", "agent", "budget", "vm")):
         text = f"{group} = {{ qqqqqqqq = 1; }};" if group else "qqqqqqqq = 1;"

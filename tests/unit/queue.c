@@ -75,7 +75,7 @@ TEST(trials_start_in_order_and_once)
 static const char *
 one_broken(size_t index)
 {
-	return index == 1 ? FAULT("guest", "setup failed") : SCORED;
+	return index == 1 ? FAULT("backend", "start: setup failed") : SCORED;
 }
 
 TEST(one_broken_experiment_gets_three_tries_and_stops_nothing)
@@ -145,7 +145,8 @@ static const char *
 backend_outage(size_t index)
 {
 	(void)index;
-	return now > 2000 && now < HOUR_MS / 2 ? FAULT("backend", "no route to host") : SCORED;
+	return now > 2000 && now < HOUR_MS / 2 ? FAULT("backend", "clone: backend: no route")
+					       : SCORED;
 }
 
 TEST(nor_does_half_an_hour_without_the_backend)
@@ -209,6 +210,17 @@ TEST(a_key_that_never_worked_stops_the_run_at_once)
 	assert_contains(queue.reason, "refuses the key");
 }
 
+TEST(one_nap_of_the_controller_does_not_stop_the_run)
+{
+	plan(8, STRINGS("m"));
+	for (ssize_t i = 0; i < 8; i++)
+		assert_int_equal(queue_take(&queue, now), i);
+	now += HOUR_MS;
+	for (ssize_t i = 0; i < 8; i++)
+		assert_true(finish(i, FAULT("controller", "the controller slept")));
+	assert_null(queue.reason);
+}
+
 TEST(a_cap_stops_the_run)
 {
 	plan(5, STRINGS("m"));
@@ -237,6 +249,7 @@ main(void)
 			a_provider_that_stays_down_holds_up_no_other_and_is_given_up, forget),
 		cmocka_unit_test_teardown(tries_that_cost_money_count_even_in_an_outage, forget),
 		cmocka_unit_test_teardown(a_key_that_never_worked_stops_the_run_at_once, forget),
+		cmocka_unit_test_teardown(one_nap_of_the_controller_does_not_stop_the_run, forget),
 		cmocka_unit_test_teardown(a_cap_stops_the_run, forget),
 	};
 
