@@ -17,7 +17,8 @@ is_diff_mark(struct print_reader *reader, unsigned char c)
 		reader->column = 0;
 		reader->removed_line = false;
 	} else if (column < 4) {
-		reader->maybe_hunk = (column == 0 || reader->maybe_hunk) && c == "@@ -"[column];
+		reader->maybe_hunk =
+			(column == 0 || reader->maybe_hunk) && (char)c == "@@ -"[column];
 		reader->in_diff |= column == 3 && reader->maybe_hunk;
 	}
 	if (reader->in_diff && column == 0) {

@@ -19,7 +19,7 @@
 #define SHA256_LOOSE_NAME 65 /* xx/ and 62 digits */
 #define SHA256_PACK_NAME 69  /* pack/ is not counted: pack- and 64 digits */
 
-extern char **environ;
+extern char **environ; /* NOLINT(readability-redundant-declaration): macOS needs it */
 
 struct mirror {
 	char *folder;

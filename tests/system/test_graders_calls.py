@@ -202,6 +202,7 @@ def test_a_submission_that_does_not_load_scores_0(solution, told):
         ("from solution import *", "import *"),
         ("from solution import f\nf(print)", "is not plain data"),
         ("from solution import f\nasync def test_f(): assert f(1)", "did not run"),
+        ("from solution import f\nclass TestF:\n def test_f(self): f(1)", "would not run"),
     ],
 )
 def test_a_fault_in_the_tests_gives_no_verdict(tests, told):

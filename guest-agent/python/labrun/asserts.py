@@ -41,6 +41,14 @@ def account(error: Exception, path: str, source: bytes, submission: Submission) 
     return "\n  ".join(lines)
 
 
+def find_tests(names: "dict[str, Any]") -> "list[Callable[[], object]]":
+    for name, value in names.items():
+        if type(value) is type and any(member.startswith("test") for member in vars(value)):
+            raise GraderError(f"the tests in class {name} would not run; use labrun.pytests")
+    function = type(find_tests)
+    return [v for name, v in names.items() if name.startswith("test_") and type(v) is function]
+
+
 def grade(
     tests: str = "tests.py",
     module: str = "solution",
@@ -70,13 +78,7 @@ def grade(
             source = file.read()
         code = compile(source, tests, "exec", optimize=0)
         names: "dict[str, Any]" = {"__name__": "__main__", "__file__": tests}
-        functions = []
-        if attempt(lambda: exec(code, names)):
-            functions = [
-                value
-                for name, value in names.items()
-                if name.startswith("test_") and type(value) is type(attempt)
-            ]
+        functions = find_tests(names) if attempt(lambda: exec(code, names)) else []
         for function in functions:
             attempt(function)
     if not submission.used:
