@@ -69,8 +69,6 @@ def use_tool(name: str, arguments: object) -> str:
 
 
 def main() -> None:
-    if not os.environ.get("LAB_MODEL"):
-        sys.exit("the reference agent needs a model: give labrun run a --model")
     with open(os.environ["LAB_TASK"], encoding="utf-8", errors="replace") as file:
         task = file.read()
     instructions = INSTRUCTIONS.format(workspace=os.getcwd(), writable=os.environ["LAB_WRITABLE"])

@@ -1,0 +1,209 @@
+"""What the relay adds to a call, beside Portkey's gateway; and how it carries streams.
+
+Portkey listens on every interface, so all of this runs in a network namespace that has only
+loopback. The exit status is 1 if a target is missed.
+"""
+
+import argparse
+import contextlib
+import http.client
+import json
+import os
+import re
+import socket
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+sys.path[0] = str(Path(__file__).resolve().parent.parent)
+
+import npm  # noqa: E402
+from clients.served import ServedRelay  # noqa: E402
+from doubles.provider import KEY, MODELS, Provider, Reply, config  # noqa: E402
+from harness import KEPT, SOURCE, Labrun  # noqa: E402
+
+PORTKEY = "@portkey-ai/gateway@1.15.2"
+PORTKEY_PORT = 8787
+MODEL = MODELS["openai"]
+ROUTE = "/v1/chat/completions"
+REQUEST_BYTES = 20_000
+WARM_UP = 300
+LATENCY_SHARE = 1 / 3
+MEMORY_MB = 100
+
+
+def request_body(number, stream=False):
+    """A coding conversation of some 20 messages, of which the last differs from call to call."""
+    code = 'def area(side):\n    """A square\'s area."""\n    return side * side\n\n' * 14
+    body = {"model": MODEL, "stream": stream, "max_completion_tokens": 1000, "messages": []}
+    while len(json.dumps(body)) < REQUEST_BYTES:
+        role = ("user", "assistant")[len(body["messages"]) % 2]
+        body["messages"].append({"role": role, "content": code})
+    body["messages"].append({"role": "user", "content": f"And question {number}?"})
+    return json.dumps(body).encode()
+
+
+class Caller:
+    """One kept-alive connection."""
+
+    def __init__(self, port, token, headers=None):
+        self.connection = http.client.HTTPConnection("127.0.0.1", port, timeout=120)
+        self.headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
+        self.headers |= headers or {}
+
+    def begin(self, body):
+        self.connection.request("POST", ROUTE, body, self.headers)
+
+    def answer(self):
+        answer = self.connection.getresponse()
+        assert answer.status == 200, answer.read()
+        return answer
+
+    def time(self, body):
+        """Milliseconds for a call, and how many of them the server says went to a disk sync."""
+        start = time.perf_counter()
+        self.begin(body)
+        answer = self.answer()
+        text = answer.read()
+        elapsed = (time.perf_counter() - start) * 1000
+        assert json.loads(text)["choices"][0]["message"]["content"]
+        sync = re.search(r"sync;dur=([\d.]+)", answer.getheader("Server-Timing", ""))
+        return elapsed, float(sync[1]) if sync else 0
+
+
+@contextlib.contextmanager
+def running(command, **options):
+    process = subprocess.Popen(command, stdin=subprocess.PIPE, **options)
+    try:
+        yield process
+    finally:
+        process.terminate()
+        process.communicate()
+
+
+def await_port(process, port):
+    while process.poll() is None:
+        with socket.socket() as probe:
+            if probe.connect_ex(("127.0.0.1", port)) == 0:
+                return
+        time.sleep(0.1)
+    sys.exit(f"{process.args} ended with status {process.returncode}")
+
+
+def ample_grant(relay):
+    return relay.grant(MODEL, calls=10**6, tokens=10**8, usd=10**4, expires_in=3600)
+
+
+def time_calls(labrun, calls):
+    """Each way's samples. The ways take turns, so that a busy moment falls on all alike."""
+    gateway = npm.install(PORTKEY) / "node_modules/@portkey-ai/gateway/build/start-server.js"
+    with contextlib.ExitStack() as stack:
+        command = [sys.executable, SOURCE / "tests/doubles/provider.py"]
+        provider = stack.enter_context(running(command, stdout=subprocess.PIPE, text=True))
+        url = provider.stdout.readline().split()[1]
+        labrun.configure(config(url, key="env:KEY"))
+        relay = stack.enter_context(ServedRelay(labrun, {"KEY": KEY}))
+        command = ["node", gateway, "--headless", f"--port={PORTKEY_PORT}"]
+        env = {"PATH": os.environ["PATH"], "NODE_ENV": "production"}
+        portkey = stack.enter_context(running(command, env=env, stdout=subprocess.DEVNULL))
+        await_port(portkey, PORTKEY_PORT)
+
+        routing = {"x-portkey-provider": "openai", "x-portkey-custom-host": url + "/v1"}
+        callers = {
+            "direct": Caller(int(url.rpartition(":")[2]), KEY),
+            "labrun-relay": Caller(relay.port, ample_grant(relay)["token"]),
+            "Portkey": Caller(PORTKEY_PORT, KEY, routing),
+        }
+        samples = {name: [] for name in callers}
+        for number in range(WARM_UP + calls):
+            body = request_body(number)
+            for name, caller in callers.items():
+                samples[name].append(caller.time(body))
+                # What a server does after it has answered must not delay the next one.
+                time.sleep(0.002)
+    return {name: timed[WARM_UP:] for name, timed in samples.items()}
+
+
+def latency(labrun, calls):
+    samples = time_calls(labrun, calls)
+    series = {name: [total for total, _ in timed] for name, timed in samples.items()}
+    series["labrun-relay, less sync"] = [total - sync for total, sync in samples["labrun-relay"]]
+    added = {
+        name: statistics.median(times) - statistics.median(series["direct"])
+        for name, times in series.items()
+    }
+    print(f"{calls} calls of {len(request_body(0))} bytes each way, in milliseconds")
+    print(f"{'':24}{'median':>8}{'p99':>8}{'added':>8}")
+    for name, times in sorted(series.items()):
+        p99 = statistics.quantiles(times, n=100)[-1]
+        print(f"{name:24}{statistics.median(times):8.2f}{p99:8.2f}{added[name]:8.2f}")
+
+    sync = statistics.median(sync for _, sync in samples["labrun-relay"])
+    share = added["labrun-relay, less sync"] / added["Portkey"]
+    print(f"\nThe ledger's disk sync takes {sync:.2f} ms.")
+    print(
+        f"The relay adds {share:.2f} of what Portkey adds (target {LATENCY_SHARE:.2f}), or "
+        f"{added['labrun-relay'] / added['Portkey']:.2f} with the sync."
+    )
+    return share <= LATENCY_SHARE
+
+
+def read_events(answer, count):
+    for _ in range(count):
+        assert answer.readline().startswith(b"data: ") and answer.readline() == b"\n"
+
+
+def streams(labrun, count):
+    """Each stream stalls after some event, so to have read them all is to have none held back."""
+    stalls = [1 + number % 20 for number in range(count)]
+    with Provider(record=False) as provider:
+        labrun.configure(provider.config())
+        with ServedRelay(labrun, provider.env) as relay:
+            grant = ample_grant(relay)
+            callers = [Caller(relay.port, grant["token"]) for _ in stalls]
+            answers = []
+            for number, (caller, stall) in enumerate(zip(callers, stalls)):
+                provider.queue(Reply("word " * 800, pieces=100, stall_after=stall))
+                caller.begin(request_body(number, stream=True))
+                answers.append(caller.answer())
+                read_events(answers[-1], stall)
+            assert provider.active == count
+
+            provider.release()
+            assert all(answer.read().endswith(b"data: [DONE]\n\n") for answer in answers)
+            assert relay.spent(grant)["tokens"] == provider.billed.tokens
+            status = Path(f"/proc/{relay.process.pid}/status").read_text()
+
+    peak = int(re.search(r"VmHWM:\s+(\d+)", status)[1]) * 1024 / 1e6
+    print(f"{count} streams at once, each chunk passed on before the next was sent: the relay's")
+    print(f"peak resident memory was {peak:.1f} MB (target {MEMORY_MB}).")
+    return peak < MEMORY_MB
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--calls", type=int, default=2000)
+    parser.add_argument("--streams", type=int, default=500)
+    parser.add_argument("--inside", action="store_true", help=argparse.SUPPRESS)
+    args = parser.parse_args()
+
+    if not args.inside:
+        if npm.node_version() < 18:
+            sys.exit("Portkey's gateway needs Node.js and npm")
+        npm.install(PORTKEY)
+        unshare = ["unshare", "--net", *["--map-root-user"] * (os.geteuid() != 0)]
+        os.execvp("unshare", [*unshare, sys.executable, *sys.argv, "--inside"])
+
+    subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
+    # Not in /tmp, which may be memory, where a sync is free.
+    with tempfile.TemporaryDirectory(dir=KEPT) as folder:
+        labrun = Labrun(folder, folder)
+        met = [latency(labrun, args.calls), streams(labrun, args.streams)]
+    sys.exit(0 if all(met) else "A target was missed.")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,160 @@
+"""The runner's side of the relay: one of its own that may die, and one elsewhere behind TLS."""
+
+import json
+import os
+import signal
+import socket
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from clients.served import ServedRelay
+from doubles.provider import KEY, MODELS, Provider, Reply, load_script
+from harness import SOURCE, Labrun, results
+
+TOKEN = "an-admin-token-of-ample-length-0123456789"
+SOLVING = load_script(SOURCE / "tests/doubles/two-sum.json")
+RUN = (
+    *("run", SOURCE / "examples/experiments/two-sum", "--jobs", 1, "--out", "out"),
+    *("--agent", SOURCE / "examples/agents/reference", "--model", MODELS["openai"]),
+)
+
+
+def relay_of(runner):
+    tasks = Path(f"/proc/{runner.pid}/task").glob("*/children")
+    children = [int(pid) for task in tasks for pid in task.read_text().split()]
+    [relay] = [pid for pid in children if Path(f"/proc/{pid}/comm").read_text() == "labrun-relay\n"]
+    return relay
+
+
+def kill_the_relay_in_a_call(lab, provider, env):
+    """Returns the run's exit status and messages, and the runner's environment as ps saw it."""
+    provider.queue(Reply("Never heard.", stall_after=0))
+    runner = lab.start(*RUN, env=env)
+    try:
+        provider.wait_for(lambda _: provider.active or runner.poll() is not None, timeout=1800)
+        assert runner.poll() is None, runner.stderr.read()
+        environment = Path(f"/proc/{runner.pid}/environ").read_bytes()
+        os.kill(relay_of(runner), signal.SIGKILL)
+        errors = runner.communicate(timeout=600)[1]
+    finally:
+        runner.terminate()
+    return runner.returncode, errors, environment
+
+
+@pytest.mark.vm
+def test_a_relay_that_dies_is_started_again_and_the_trial_repeated(lab):
+    (lab.folder / "key").write_text(KEY)
+    with Provider(SOLVING) as provider:
+        lab.configure(provider.config(key=f"file:{lab.folder}/key"))
+        status, errors, _ = kill_the_relay_in_a_call(lab, provider, {})
+    assert status == 0 and "started again" in errors, errors
+    [trial] = results(lab.folder / "out").values()
+    assert (trial["score"], trial["attempt"]) == (1, 2)
+
+
+@pytest.mark.vm
+def test_a_key_from_the_environment_dies_with_the_relay_and_the_run_resumes(lab):
+    with Provider(SOLVING) as provider:
+        lab.configure(provider.config())
+        env = {**provider.env, "OPENAI_API_KEY": KEY, "LEFT_ALONE": "still-here"}
+        status, errors, environment = kill_the_relay_in_a_call(lab, provider, env)
+        assert b"still-here" in environment and KEY[3:].encode() not in environment
+        assert status == 1 and "no copy of the key" in errors and "--resume" in errors, errors
+        assert all(trial["score"] is None for trial in results(lab.folder / "out").values())
+        lab(*RUN, "--resume", env=env)
+    assert [trial["score"] for trial in results(lab.folder / "out").values()] == [1]
+
+
+def test_a_private_relay_leaves_nothing_behind(labrun, tmp_path_factory):
+    runtime = tmp_path_factory.mktemp("r")
+    with Provider() as provider:
+        labrun.configure(provider.config())
+        labrun(*RUN, "--dry-run", env={**provider.env, "XDG_RUNTIME_DIR": str(runtime)})
+    assert list(runtime.iterdir()) == []
+
+
+def test_a_folder_too_deep_for_a_socket_is_passed_over(labrun):
+    deep = labrun.folder / ("d" * 120)
+    deep.mkdir()
+    with Provider() as provider:
+        labrun.configure(provider.config())
+        env = {**provider.env, "XDG_RUNTIME_DIR": str(deep), "TMPDIR": str(deep)}
+        labrun(*RUN, "--dry-run", env=env)
+
+
+def certify(folder, name):
+    options = "-x509 -newkey ed25519 -nodes -subj /CN=relay -addext subjectAltName=IP:127.0.0.1"
+    files = ["-keyout", folder / f"{name}.key", "-out", folder / f"{name}.pem"]
+    subprocess.run(["openssl", "req", *options.split(), *files], check=True, capture_output=True)
+
+
+def point_at(labrun, url, settings=""):
+    labrun.env["RELAY_TOKEN"] = TOKEN
+    labrun.configure(f'relay = {{ url = "{url}"; admin_token = "env:RELAY_TOKEN"; {settings} }};')
+
+
+@pytest.fixture
+def remote(tmp_path):
+    """The URL of a relay with a config, a key and a ledger of its own; relay.pem vouches for it."""
+    elsewhere = Labrun(tmp_path / "elsewhere", tmp_path / "elsewhere")
+    certify(tmp_path, "relay")
+    settings = f"""admin_token = "env:TOKEN"; budget = {{ usd_per_day = 7; }};
+        tls_cert = "{tmp_path}/relay.pem"; tls_key = "{tmp_path}/relay.key";"""
+    with Provider(SOLVING) as provider:
+        elsewhere.configure(provider.config(relay=settings))
+        with ServedRelay(elsewhere, {**provider.env, "TOKEN": TOKEN}, private=False) as relay:
+            yield f"https://127.0.0.1:{relay.port}"
+
+
+@pytest.mark.vm
+def test_a_trial_runs_through_a_remote_relay(lab, remote):
+    point_at(lab, remote + "/", 'ca_file = "../../relay.pem";')
+    lab(*RUN)
+    [(name, trial)] = results(lab.folder / "out").items()
+    assert trial["score"] == 1
+    transcript = lab.folder / "out/trials" / name / "transcript.jsonl"
+    assert len(transcript.read_text().splitlines()) == len(SOLVING)
+
+    spent = json.loads(lab("spend", "--json", "--since", "2020-01-01").stdout)
+    assert spent["total"]["usd"] == pytest.approx(trial["usage"]["usd"])
+    assert spent["usd_per_day"] == 7
+
+
+def test_a_remote_relay_must_be_vouched_for_and_take_the_token(labrun, remote):
+    certify(labrun.folder, "other")
+    for settings in ("", 'ca_file = "../../other.pem";'):
+        point_at(labrun, remote, settings)
+        assert "is not trusted" in labrun("spend", status=1).stderr
+
+    point_at(labrun, remote, 'ca_file = "../../relay.pem";')
+    labrun(*RUN, "--dry-run")
+    errors = labrun(*RUN, "--dry-run", env={"RELAY_TOKEN": TOKEN[::-1]}, status=2).stderr
+    assert "refused the admin token" in errors and TOKEN[::-1] not in errors
+
+
+def test_a_remote_relay_that_is_away_is_named(labrun):
+    with socket.socket() as unheard:
+        unheard.bind(("127.0.0.1", 0))
+        url = f"http://127.0.0.1:{unheard.getsockname()[1]}"
+        point_at(labrun, url)
+        assert f"the relay at {url} does not answer" in labrun("spend", status=1).stderr
+
+
+@pytest.mark.parametrize(
+    "settings, message",
+    [
+        ('url = "http://relay.invalid";', "needs an https:// url"),
+        ('url = "http://127.0.0.1.relay.invalid";', "needs an https:// url"),
+        ('url = "relay.invalid:8443";', "must look like"),
+        ('url = "https://user:password@relay.invalid";', "must look like"),
+        ('url = "https://relay.invalid";', "admin_token"),
+        ('url = "https://relay.invalid"; ca_file = "missing.pem";', "missing.pem"),
+    ],
+)
+def test_a_bad_setting_is_named_with_its_line(labrun, settings, message):
+    # With no token there, a check that failed to refuse would still reach for no host.
+    config = labrun.configure(f"relay = {{\n{settings}\n}};")
+    errors = labrun("spend", status=2).stderr
+    assert f"{config}:2:" in errors and message in errors and "password" not in errors
