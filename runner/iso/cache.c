@@ -40,6 +40,7 @@ stamp_disc(const struct stat *info, char stamp[SHA256_HEX])
 	struct error ignored;
 	struct sha256 hash;
 
+	file.changed_ns = 0; /* a backend may make a hard link to the disc */
 	fs_read("/proc/sys/kernel/random/boot_id", 64, &boot, &ignored);
 	sha256_begin(&hash);
 	sha256_add(&hash, &file, sizeof(file));

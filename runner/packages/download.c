@@ -4,6 +4,7 @@
 #include <curl/curl.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <math.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <string.h>
@@ -19,7 +20,7 @@
 #define TRIES 4
 #define FIRST_PAUSE_MS 250
 #define STALL_SECONDS 60L
-#define MEGABYTES(bytes) ((double)(bytes) / 1e6)
+#define MEGABYTES(bytes) (ceil((double)(bytes) / 1e5) / 10)
 
 enum outcome {
 	FETCHED = 0,

@@ -1,6 +1,7 @@
 #include "runner/packages/origins.h"
 
 #include <string.h>
+#include <time.h>
 
 #include "common/fs.h"
 #include "common/paths.h"
@@ -8,6 +9,7 @@
 
 #define DEBIAN_MIRROR "http://deb.debian.org/debian"
 #define DEBIAN_SNAPSHOT "https://snapshot.debian.org/archive"
+#define ABANDONED_SECONDS ((time_t)24 * 3600)
 #define WORD_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-+/"
 
 static const struct setting repository_table[] = {
@@ -141,6 +143,23 @@ new_folder(const char *parent, struct error *err)
 	return NULL;
 }
 
+/* A process that was killed leaves its folder behind. */
+static void
+remove_abandoned(const char *parent)
+{
+	cleanup_strlist struct strlist names = { 0 };
+	struct error ignored;
+
+	fs_list(parent, &names, &ignored);
+	for (size_t i = 0; i < names.count; i++) {
+		cleanup_free char *path = path_join(parent, names.items[i]);
+		struct stat info;
+
+		if (lstat(path, &info) == 0 && time(NULL) - info.st_mtime > ABANDONED_SECONDS)
+			fs_remove(path, &ignored);
+	}
+}
+
 int
 origins_open(json_object *config, const char *image_mirror, struct origins *origins,
 	     struct error *err)
@@ -169,7 +188,10 @@ origins_open(json_object *config, const char *image_mirror, struct origins *orig
 	}
 
 	cleanup_free char *parent = paths_cache("packages-1/work", err);
-	origins->work = parent ? new_folder(parent, err) : NULL;
+	if (!parent)
+		return -1;
+	remove_abandoned(parent);
+	origins->work = new_folder(parent, err);
 	return origins->work ? 0 : -1;
 }
 

@@ -325,6 +325,17 @@ provision_free(struct provision *provision)
 	*provision = (struct provision){ 0 };
 }
 
+int
+provision_check(const struct needs *needs, bool of_agent, struct error *err)
+{
+	if (!asks_for_anything(needs))
+		return 0;
+
+	cleanup_json json_object *request = request_read(needs, !of_agent, err);
+	cleanup_json json_object *lock = NULL;
+	return request && lock_read(needs->lock_path, request, !of_agent, &lock, err) >= 0 ? 0 : -1;
+}
+
 static int
 verify_side(const struct origins *origins, json_object *lists, const char *evidence_folder,
 	    struct error *err)

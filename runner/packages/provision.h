@@ -41,6 +41,9 @@ int provision_make(json_object *config, const struct provision_base *base,
 		   const char *evidence_folder, struct provision *provision, struct error *err);
 void provision_free(struct provision *provision);
 
+/* Reads a folder's requirements and its lock, if it has one, with no network and no VM. */
+int provision_check(const struct needs *needs, bool of_agent, struct error *err);
+
 /* Follows a record's chain again, offline, through the files in a run's evidence_folder. */
 int provision_verify(json_object *config, json_object *record, const char *evidence_folder,
 		     struct error *err);

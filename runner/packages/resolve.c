@@ -320,16 +320,7 @@ resolve_check(const struct origins *origins, const struct provision_base *base, 
 		return 0;
 
 	cleanup_free char *folder = make_folder(origins, 1, err);
-	if (!folder || write_text(folder, "lists/_0_._Packages", index, err) < 0 ||
-	    ask_apt(origins, base, folder, wanted, &answer, err) < 0)
+	if (!folder || write_text(folder, "lists/_0_._Packages", index, err) < 0)
 		return -1;
-
-	/* A simulation only mentions this, where the install would stop. */
-	const char *older = strstr(answer.data, "will be DOWNGRADED:\n");
-	if (!older)
-		return 0;
-	older += strcspn(older, "\n");
-	older += strspn(older, "\n ");
-	return error_input(err, "the base image has a newer version of %.*s",
-			   (int)strcspn(older, "\n"), older);
+	return ask_apt(origins, base, folder, wanted, &answer, err);
 }
