@@ -25,7 +25,8 @@ def burn(labrun, folder="tree", *args, **options):
 def describe(root):
     """{path: a link's target, a file's bytes and executable bit, or None for a folder}"""
     found = {}
-    for path in Path(root).rglob("*"):
+    paths = (Path(top, name) for top, folders, files in os.walk(root) for name in folders + files)
+    for path in paths:
         mode = path.lstat().st_mode
         content = (path.read_bytes(), bool(mode & 0o100)) if stat.S_ISREG(mode) else None
         found[path.relative_to(root)] = os.readlink(path) if stat.S_ISLNK(mode) else content
@@ -81,7 +82,7 @@ def test_a_name_need_not_be_utf8(labrun, tmp_path):
 def test_only_names_bytes_and_the_executable_bit_decide_a_disc(labrun, tmp_path, seed):
     draw = random.Random(seed)
     files = [
-        (f"d{draw.randrange(4)}/{'x' * draw.randrange(60)}{n}", draw.randbytes(draw.randrange(5000)))
+        (f"d{draw.randrange(4)}/{'x' * draw.randrange(60)}{n}", draw.randbytes(n * 83))
         for n in range(60)
     ]
     write_tree(tmp_path / "tree", dict(files))
@@ -127,7 +128,8 @@ def test_a_damaged_disc_is_burned_again(labrun, tmp_path, size, damage):
     time.sleep(SETTLE_SECONDS)
     digest, disc = burn(labrun)
     with disc.open("r+b") as file:
-        {"changed": lambda: file.write(b"x"), "cut": file.truncate, "removed": disc.unlink}[damage]()
+        ways = {"changed": lambda: file.write(b"x"), "cut": file.truncate, "removed": disc.unlink}
+        ways[damage]()
     assert ("was damaged" in labrun("iso", "tree").stderr) == (damage != "removed")
     assert hashlib.sha256(disc.read_bytes()).hexdigest() == digest
 
