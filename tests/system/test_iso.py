@@ -63,13 +63,21 @@ def test_a_disc_holds_the_tree(labrun, tmp_path):
     (tree / "no files").mkdir()
     os.link(tree / "case", tree / "hard link")
     links = {"out": tmp_path / "outside", "up": "../outside/private", "loop": "loop"}
-    for name, target in {**links, "far": "/".join(["t" * 127] * 8)}.items():
+    for name, target in links.items():
         (tree / name).symlink_to(target)
 
     digest, disc = burn(labrun, "tree/", "--out", "my disc.iso")
     assert digest == hashlib.sha256(disc.read_bytes()).hexdigest()
     assert read_back(disc, tmp_path / "back") == describe(tree)
     assert b"never burned" not in disc.read_bytes()
+
+
+def test_a_link_may_be_long(labrun, tmp_path):
+    """libarchive loses the slashes of a link that takes several records, so isoinfo reads it."""
+    target = "/".join(letter * 127 for letter in "abcdefgh")
+    (write_tree(tmp_path / "tree", {"a": ""}) / "far").symlink_to(target)
+    listing = subprocess.check_output(["isoinfo", "-R", "-l", "-i", burn(labrun)[1]], text=True)
+    assert f"far -> {target}\n" in listing
 
 
 def test_a_name_need_not_be_utf8(labrun, tmp_path):
