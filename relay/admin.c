@@ -1,0 +1,210 @@
+#include "relay/admin.h"
+
+#include <event2/buffer.h>
+#include <fcntl.h>
+#include <openssl/crypto.h>
+#include <string.h>
+
+#include "common/text.h"
+#include "relay/grant.h"
+#include "relay/reply.h"
+
+#define GRANTS "/grants/"
+
+bool
+admin_owns(const char *path)
+{
+	return text_equal(path, "/grants") || text_starts(path, GRANTS) ||
+	       text_equal(path, "/info") || text_equal(path, "/spend");
+}
+
+static void
+refuse(struct evhttp_request *request, int status, const char *message)
+{
+	json_object *body = json_object_new_object();
+
+	json_set_str(json_set(body, "error", json_object_new_object()), "message", message);
+	reply_json(request, status, body);
+}
+
+static void
+fail(struct evhttp_request *request, const struct error *err)
+{
+	refuse(request, err->kind == ERROR_INPUT ? 400 : 500, err->message);
+}
+
+static void
+post_grant(struct service *service, struct evhttp_request *request)
+{
+	char token[GRANT_TOKEN_SIZE];
+	struct error err;
+	size_t memory;
+	cleanup_json json_object *terms = request_json(request, &memory, &err);
+	struct grant *grant = terms ? grant_create(service, terms, token, &err) : NULL;
+
+	if (!grant) {
+		fail(request, &err);
+		return;
+	}
+
+	json_object *answer = json_object_new_object();
+	json_set_str(answer, "id", grant->id);
+	json_set_str(answer, "token", token);
+	reply_json(request, 200, answer);
+}
+
+static void
+get_grant(struct grant *grant, struct evhttp_request *request)
+{
+	grant_is_open(grant);
+	reply_json(request, 200, grant_describe(grant));
+}
+
+static void
+patch_grant(struct grant *grant, struct evhttp_request *request)
+{
+	bool has_body = evbuffer_get_length(evhttp_request_get_input_buffer(request)) > 0;
+	struct error err;
+	size_t memory;
+	cleanup_json json_object *terms = has_body ? request_json(request, &memory, &err) : NULL;
+	bool open = grant_is_open(grant);
+
+	/* The trial of a grant that closed itself goes on to its score. */
+	if (!open && !grant->overrun)
+		refuse(request, 409, "the grant is closed, or has expired");
+	else if ((has_body && !terms) || (open && grant_extend(grant, terms, &err) < 0))
+		fail(request, &err);
+	else
+		reply_json(request, 200, grant_describe(grant));
+	if (!open && grant->overrun)
+		grant_call_ended(grant); /* which keeps it for longer */
+}
+
+static void
+get_transcript(struct grant *grant, struct evhttp_request *request)
+{
+	const struct transcript *transcript = &grant->transcript;
+	struct error err;
+
+	if (transcript->fault) {
+		refuse(request, 500, transcript->fault);
+		return;
+	}
+	if (transcript->size) {
+		int fd = open(transcript->path, O_RDONLY | O_CLOEXEC);
+
+		if (fd < 0 || evbuffer_add_file(evhttp_request_get_output_buffer(request), fd, 0,
+						transcript->size) < 0) {
+			error_format_errno(&err, ERROR_FAILED, "read %s", transcript->path);
+			fail(request, &err);
+			return;
+		}
+	}
+	reply_header(request, "Content-Type", "application/x-ndjson");
+	reply_bytes(request, 200, NULL, 0);
+}
+
+static void
+set_cap(json_object *info, const char *name, int64_t cap)
+{
+	json_set(info, name, cap == NO_CAP ? NULL : json_new_number(pico_to_usd(cap)));
+}
+
+static void
+get_info(struct service *service, struct evhttp_request *request)
+{
+	cleanup_free char *name = request_parameter(request, "model");
+	struct model model = { 0 };
+	struct error err;
+
+	if (name && (inspect_model_name(name, &service->allow, &err) < 0 ||
+		     catalog_find(&service->catalog, name, &model, &err) < 0 ||
+		     provider_ready(model.provider, true, &err) < 0)) {
+		fail(request, &err);
+		return;
+	}
+
+	json_object *info = json_object_new_object();
+	json_set_str(info, "version", PACKAGE_VERSION);
+	json_set_str(info, "prices", service->catalog.date);
+	set_cap(info, "usd_per_run", service->run_cap);
+	set_cap(info, "usd_per_day", service->day_cap);
+	json_set_str(info, "dialect", name ? model.provider->family->name : NULL);
+	json_set_str(info, "provider", name ? model.provider->name : NULL);
+	reply_json(request, 200, info);
+}
+
+static void
+get_spend(struct service *service, struct evhttp_request *request)
+{
+	cleanup_free char *since = request_parameter(request, "since");
+	struct error err;
+
+	ledger_flush(service->ledger);
+	json_object *rows = spending_read(since, &err);
+	if (rows)
+		reply_json(request, 200, rows);
+	else
+		fail(request, &err);
+}
+
+/* A row has one of the two handlers. For a grant's, the path is what follows its id. */
+static const struct row {
+	const char *method, *path;
+	void (*of_service)(struct service *service, struct evhttp_request *request);
+	void (*of_grant)(struct grant *grant, struct evhttp_request *request);
+} rows[] = {
+	{ "POST", "/grants", post_grant, NULL },
+	{ "GET", "/info", get_info, NULL },
+	{ "GET", "/spend", get_spend, NULL },
+	{ "GET", "", NULL, get_grant },
+	{ "PATCH", "", NULL, patch_grant },
+	{ "DELETE", "", NULL, grant_end },
+	{ "GET", "/transcript", NULL, get_transcript },
+};
+
+/* With no token to ask for, a private relay turns away what is plainly an agent or a web page. */
+static bool
+is_admin(struct service *service, struct evhttp_request *request)
+{
+	const char *token = request_bearer(request);
+	char hash[SHA256_HEX];
+
+	if (service->private)
+		return !grant_by_token(service, token) && !request_header(request, "Origin");
+	sha256_bytes(token, strlen(token), hash);
+	return CRYPTO_memcmp(hash, service->admin_hash, sizeof(hash)) == 0;
+}
+
+void
+admin_handle(struct service *service, struct evhttp_request *request)
+{
+	const char *path = request_path(request);
+	struct grant *grant = NULL;
+
+	if (!is_admin(service, request)) {
+		refuse(request, 401, "this route needs the relay's admin token as its bearer");
+		return;
+	}
+	if (text_starts(path, GRANTS)) {
+		path += strlen(GRANTS);
+		cleanup_free char *id = xstrndup(path, strcspn(path, "/"));
+
+		path += strlen(id);
+		if (!(grant = grant_by_id(service, id))) {
+			refuse(request, 404, "there is no such grant");
+			return;
+		}
+	}
+	for (const struct row *row = rows; row < rows + COUNT_OF(rows); row++) {
+		if (!text_equal(row->path, path) ||
+		    !text_equal(row->method, request_method(request)) || !grant != !row->of_grant)
+			continue;
+		if (grant)
+			row->of_grant(grant, request);
+		else
+			row->of_service(service, request);
+		return;
+	}
+	refuse(request, 404, "there is no such method and path");
+}

@@ -1,0 +1,237 @@
+#include "relay/admission.h"
+
+#include <time.h>
+
+#include "common/log.h"
+#include "relay/forward.h"
+#include "relay/reply.h"
+#include "relay/settle.h"
+
+/* Other relays settle without telling this one. */
+#define POLL_MS 100
+#define RETRY_MS 1000
+
+void
+admission_join(struct call *call)
+{
+	call->waiting = true;
+	TAILQ_INSERT_TAIL(&call->service->waiting, call, in_queue);
+	event_active(call->service->admission, EV_TIMEOUT, 0);
+}
+
+void
+admission_leave(struct call *call)
+{
+	if (call->waiting)
+		TAILQ_REMOVE(&call->service->waiting, call, in_queue);
+	call->waiting = false;
+}
+
+void
+admission_wake(struct service *service)
+{
+	/* Adding a timer again would take back an activation. */
+	if (!TAILQ_EMPTY(&service->waiting))
+		event_active(service->admission, EV_TIMEOUT, 0);
+	else
+		timer_set(service->admission, 1);
+}
+
+static int
+read_shared_rooms(struct call *call, bool want_held, struct room *rooms, struct error *err)
+{
+	struct balance run;
+	struct balance day;
+
+	if (ledger_balances(call->service->ledger, &call->charge, want_held, &run, &day, err) < 0)
+		return -1;
+	rooms[CAP_RUN] = (struct room){ call->grant->run_cap, run.total - run.held, run.held };
+	rooms[CAP_DAY] = (struct room){ call->service->day_cap, day.total - day.held, day.held };
+	return 0;
+}
+
+/* Asks the ledger only as much as the answer depends on. */
+static int
+make_plan(struct call *call, struct error *err)
+{
+	const struct grant *grant = call->grant;
+	struct room rooms[CAP_NONE] = {
+		[CAP_CALLS] = { grant->caps.calls, grant->spent.calls, grant->held.calls },
+		[CAP_TOKENS] = { grant->caps.tokens, grant->spent.tokens, grant->held.tokens },
+		[CAP_USD] = { grant->caps.pico, grant->spent.pico, grant->held.pico },
+		[CAP_RUN] = { .limit = NO_CAP },
+		[CAP_DAY] = { .limit = NO_CAP },
+	};
+	struct plan *plan = &call->plan;
+
+	*plan = budget_plan(&call->demand, &call->model, rooms);
+	if (plan->verdict == PLAN_GO &&
+	    (grant->run_cap != NO_CAP || call->service->day_cap != NO_CAP)) {
+		if (read_shared_rooms(call, false, rooms, err) < 0)
+			return -1;
+		*plan = budget_plan(&call->demand, &call->model, rooms);
+	}
+	if (plan->cap == CAP_RUN || plan->cap == CAP_DAY) {
+		if (read_shared_rooms(call, true, rooms, err) < 0)
+			return -1;
+		*plan = budget_plan(&call->demand, &call->model, rooms);
+	}
+	if (plan->verdict == PLAN_REFUSE)
+		call->explanation = budget_explain(plan, rooms);
+	return 0;
+}
+
+/* Inside the transaction. A plan to go has its reservation, and its place at the provider. */
+static int
+decide(struct call *call, struct error *err)
+{
+	struct provider *provider = call->model.provider;
+	struct plan *plan = &call->plan;
+
+	call->charge = (struct charge){ .run = call->grant->run,
+					.grant = call->grant->id,
+					.model = call->model_name };
+	ledger_today(call->charge.day);
+	if (call->route.kind == ROUTE_COUNT)
+		*plan = (struct plan){ .verdict = PLAN_GO, .cap = CAP_NONE };
+	else if (make_plan(call, err) < 0)
+		return -1;
+	if (plan->verdict == PLAN_GO && provider->in_flight >= provider->max_concurrent)
+		*plan = (struct plan){ .verdict = PLAN_WAIT, .cap = CAP_NONE };
+	if (plan->verdict != PLAN_GO)
+		return 0;
+
+	if (call->route.kind == ROUTE_GENERATE) {
+		call->charge.amount = (struct amount){ 1, plan->tokens, plan->pico };
+		if (ledger_reserve(call->service->ledger, &call->charge, err) < 0) {
+			call->charge = (struct charge){ 0 };
+			plan->verdict = PLAN_WAIT;
+			return -1;
+		}
+	}
+	settle_hold(call);
+	return 0;
+}
+
+static double
+now_ms(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return (double)now.tv_sec * 1e3 + (double)now.tv_nsec / 1e6;
+}
+
+/* *committed says whether the reservations are in the ledger, even if the disk then failed. */
+static int
+decide_all(struct service *service, bool *committed, double *sync_ms, struct error *err)
+{
+	bool reserved = false;
+	struct call *call;
+
+	if (ledger_begin(service->ledger, err) < 0)
+		return -1;
+	TAILQ_FOREACH (call, &service->waiting, in_queue) {
+		if (decide(call, err) < 0)
+			return -1;
+		reserved |= call->charge.id != 0;
+	}
+	if (ledger_commit(service->ledger, err) < 0)
+		return -1;
+	*committed = true;
+
+	double start = now_ms();
+	int result = reserved ? ledger_sync(service->ledger, err) : 0;
+	*sync_ms = now_ms() - start;
+	return result;
+}
+
+static void
+fail(struct call *call, bool committed, const struct error *err)
+{
+	if (call->holding) {
+		if (committed && call->charge.id)
+			ledger_settle(call->service->ledger, &call->charge, (struct amount){ 0 },
+				      CHARGE_SETTLED);
+		settle_release(call);
+	}
+	call->charge.id = 0;
+	grant_set_fault(call->grant, err->message);
+	call_refuse(call, &(struct refusal){ 503, "relay_fault", NULL,
+					     "the ledger cannot be written, so nothing was sent" });
+}
+
+static void
+give_up(struct call *call)
+{
+	enum cap cap = call->plan.cap;
+	const char *why = cap == CAP_NONE
+				  ? "the provider's max_concurrent held this call up for too long"
+				  : "calls in flight held the rest of the budget for too long";
+
+	/* Behind its own trial's calls, the agent has only itself to blame. */
+	if (cap >= CAP_RUN)
+		grant_set_fault(call->grant, why);
+	call_refuse(call, &(struct refusal){ 429, "wait_timeout", NULL, why });
+}
+
+static void
+act(struct call *call, double sync_ms)
+{
+	if (call->plan.verdict == PLAN_GO) {
+		admission_leave(call);
+		call->sync_ms = sync_ms;
+		forward_start(call);
+	} else if (call->plan.verdict == PLAN_REFUSE) {
+		grant_note_cap(call->grant, call->plan.cap);
+		call_refuse(call, &(struct refusal){ 400, "cap_reached", cap_name(call->plan.cap),
+						     call->explanation });
+	} else if (clock_ms() - call->started_ms >= call->service->wait_ms) {
+		give_up(call);
+	} else {
+		call->waited = true;
+	}
+}
+
+/* Nothing is bought for a client that gave up while it waited. */
+static void
+drop_abandoned(struct service *service)
+{
+	struct call *next = NULL;
+
+	for (struct call *call = TAILQ_FIRST(&service->waiting); call; call = next) {
+		next = TAILQ_NEXT(call, in_queue);
+		if (call->waited && request_is_abandoned(call->request))
+			call_refuse(call, &(struct refusal){ 499, "client_left", NULL,
+							     "the client left before its turn" });
+	}
+}
+
+void
+admission_run(evutil_socket_t fd, short what, void *context)
+{
+	struct service *service = context;
+	struct call *next = NULL;
+	bool committed = false;
+	double sync_ms = 0;
+	struct error err;
+
+	(void)fd;
+	(void)what;
+	drop_abandoned(service);
+	if (TAILQ_EMPTY(&service->waiting) && !ledger_has_due(service->ledger))
+		return;
+
+	int result = decide_all(service, &committed, &sync_ms, &err);
+	if (result < 0 && !TAILQ_EMPTY(&service->waiting))
+		log_warn("%s", err.message);
+	for (struct call *call = TAILQ_FIRST(&service->waiting); call; call = next) {
+		next = TAILQ_NEXT(call, in_queue);
+		if (result < 0)
+			fail(call, committed, &err);
+		else
+			act(call, sync_ms);
+	}
+	if (!TAILQ_EMPTY(&service->waiting) || ledger_has_due(service->ledger))
+		timer_set(service->admission, result < 0 ? RETRY_MS : POLL_MS);
+}

@@ -1,0 +1,13 @@
+/* A hostile request body as JSON. */
+#ifndef LABRUN_RELAY_BODY_H
+#define LABRUN_RELAY_BODY_H
+
+#include "common/json.h"
+
+/*
+ * Parses an object within the limits on depth and values, which always prints as valid JSON again.
+ * *memory is set to about what it occupies.
+ */
+json_object *body_parse(const char *text, size_t len, size_t *memory, struct error *err);
+
+#endif

@@ -1,0 +1,56 @@
+/*
+ * One request under a grant. call.c inspects it, admission.c reserves its worst case, forward.c
+ * sends it and passes the answer on, and settle.c charges it.
+ */
+#ifndef LABRUN_RELAY_CALL_H
+#define LABRUN_RELAY_CALL_H
+
+#include "relay/grant.h"
+
+struct call {
+	struct service *service;
+	struct grant *grant;
+	TAILQ_ENTRY(call) of_grant;
+	TAILQ_ENTRY(call) in_queue;
+	struct evhttp_request *request;
+	int64_t started_ms, started_wall_ms;
+
+	struct route route;
+	char *model_name;
+	struct model model;
+	bool stream;
+	struct strlist headers; /* to forward, as "Name: value" */
+	json_object *body;      /* until it is sent */
+	char *sent_by_client;   /* the body as text, for the transcript */
+	size_t memory;
+	struct demand demand;
+	char prompt[SHA256_HEX];
+
+	bool waiting;
+	bool waited;
+	bool holding; /* its reservation counts in grant->held, and it has a place at the provider
+		       */
+	struct plan plan;
+	char *explanation;    /* of a plan that refuses */
+	struct charge charge; /* its id is 0 while nothing is reserved */
+	double sync_ms;
+	struct forward *forward;
+};
+
+/* Handles a request to any of the providers' routes. */
+void call_handle(struct service *service, struct evhttp_request *request);
+
+/* Ends and frees a call that holds no reservation. */
+void call_refuse(struct call *call, const struct refusal *refusal);
+/* Ends and frees a call, whether it waits or is in flight. */
+void call_cut(struct call *call, const char *why);
+/* Writes the line, whose fields that the call knows are filled in here. The request is answered
+ * next. */
+void call_record(struct call *call, struct transcript_line *line);
+void call_free(struct call *call);
+
+/* Sets the headers of a refusal, and appends its body in the dialect's own shape. */
+void refusal_format(struct evhttp_request *request, const struct dialect *dialect,
+		    const struct refusal *refusal, struct buf *body);
+
+#endif

@@ -1,0 +1,313 @@
+#include "relay/forward.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "common/text.h"
+#include "relay/bounds.h"
+#include "relay/outbound.h"
+#include "relay/redact.h"
+#include "relay/reply.h"
+#include "relay/settle.h"
+#include "relay/spool.h"
+#include "relay/transfer.h"
+
+struct forward {
+	struct outbound outbound;
+	struct transfer transfer;
+	struct event *stall;
+
+	int status; /* 0 until the provider has answered */
+	size_t received;
+	struct redactor redactor;
+	struct meter meter;
+	bool learned;
+
+	bool streaming; /* the client has its status, and gets each piece as it comes */
+	struct spool streamed;
+	struct buf gathered; /* an answer that is passed on whole */
+	char *content_type;
+};
+
+/* How a call ended, short of a whole answer. */
+struct ending {
+	const char *broken; /* why; NULL for a whole answer */
+	int status;         /* for a client that has had none yet */
+	bool by_relay;
+};
+
+static bool
+is_success(int status)
+{
+	return status >= 200 && status < 300;
+}
+
+static char *
+provider_header(const struct forward *forward, const char *name)
+{
+	struct curl_header *header = NULL;
+
+	if (curl_easy_header(forward->outbound.curl, name, 0, CURLH_HEADER, -1, &header) !=
+	    CURLHE_OK)
+		return NULL;
+	return redact_text(forward->redactor.key, header->value);
+}
+
+static void
+pass_headers(struct call *call)
+{
+	static const char *const passed[] = { "Retry-After", "retry-after-ms", "x-should-retry",
+					      "request-id", "x-request-id" };
+	struct forward *forward = call->forward;
+	char timing[40];
+
+	for (size_t i = 0; i < COUNT_OF(passed); i++) {
+		cleanup_free char *value = provider_header(forward, passed[i]);
+
+		if (value)
+			reply_header(call->request, passed[i], value);
+	}
+	forward->content_type = provider_header(forward, "Content-Type");
+	if (!forward->content_type)
+		forward->content_type =
+			xstrdup(forward->streaming ? "text/event-stream" : "application/json");
+	reply_header(call->request, "Content-Type", forward->content_type);
+	snprintf(timing, sizeof(timing), "sync;dur=%.3f", call->sync_ms);
+	reply_header(call->request, "Server-Timing", timing);
+}
+
+static void
+read_status(struct forward *forward)
+{
+	long status = 0;
+
+	curl_easy_getinfo(forward->outbound.curl, CURLINFO_RESPONSE_CODE, &status);
+	forward->status = status < 200 ? 0 : (int)status;
+	forward->redactor.strict = !is_success(forward->status);
+}
+
+static void
+pass_on(struct call *call, const struct buf *clean, bool last)
+{
+	struct forward *forward = call->forward;
+	cleanup_buf struct buf piece = { 0 };
+	struct buf *out = forward->streaming ? &piece : &forward->gathered;
+
+	meter_feed(&forward->meter, clean->data, clean->len, out);
+	if (last)
+		meter_end(&forward->meter, out);
+	if (!forward->streaming)
+		return;
+	/* A client may send its next request as soon as it has seen this piece. */
+	if (forward->meter.final && !forward->learned) {
+		settle_learn(call, &forward->meter);
+		forward->learned = true;
+	}
+	reply_chunk(call->request, piece.data, piece.len);
+	spool_add(&forward->streamed, piece.data, piece.len);
+}
+
+/* An answer is read to its end even if its client has left, for the usage. */
+static size_t
+on_data(char *bytes, size_t size, size_t count,
+	void *context) /* NOLINT(readability-non-const-parameter) */
+{
+	struct call *call = context;
+	struct forward *forward = call->forward;
+	cleanup_buf struct buf clean = { 0 };
+	size_t len = size * count;
+
+	if (!forward->status) {
+		read_status(forward);
+		forward->streaming = call->stream && is_success(forward->status);
+		if (forward->streaming) {
+			pass_headers(call);
+			reply_begin_stream(call->request, forward->status);
+		}
+	}
+	forward->received += len;
+	if (forward->received > ANSWER_BYTES_MAX)
+		return 0;
+	timer_set(forward->stall, call->model.provider->stall_ms);
+	redact_feed(&forward->redactor, bytes, len, &clean);
+	pass_on(call, &clean, false);
+	return len;
+}
+
+/* A gateway that timed out may have left the model running. */
+static bool
+is_known_free(const struct forward *forward)
+{
+	int status = forward->status;
+
+	return !forward->outbound.sent || (status >= 300 && status != 504 && status != 524);
+}
+
+/* Gemini refuses a key, and Anthropic an empty account, with the status of a bad request. */
+static bool
+blames_request(const struct forward *forward)
+{
+	const char *body = buf_str(&forward->gathered);
+	const char *message = forward->meter.error ? forward->meter.error : "";
+
+	if (is_success(forward->status))
+		return forward->meter.bad_request;
+	if (forward->status == 400)
+		return !strstr(body, "\"API_KEY_INVALID\"") &&
+		       !text_starts(message, "Your credit balance") &&
+		       !text_starts(message, "You have reached your specified");
+	return forward->status == 413 || forward->status == 415 || forward->status == 422;
+}
+
+/* Why the provider failed this call, for the caller to free; or NULL. */
+static char *
+find_fault(const struct call *call, const struct ending *ending)
+{
+	const struct forward *forward = call->forward;
+	const char *name = call->model.provider->name;
+	const char *error = forward->meter.error;
+	cleanup_free char *fault = NULL;
+
+	if (ending->by_relay)
+		return NULL;
+	if (ending->broken)
+		fault = xasprintf("%s: %s", name, ending->broken);
+	else if ((!is_success(forward->status) || error) && !blames_request(forward))
+		fault = xasprintf("%s answered %d%s%s", name, forward->status, error ? ": " : "",
+				  error ? error : "");
+	else if (forward->streaming && !error && !forward->meter.final && !forward->meter.finished)
+		fault = xasprintf("%s: the stream ended before the answer did", name);
+	return fault ? redact_text(forward->redactor.key, fault) : NULL;
+}
+
+static void
+answer_client(struct call *call, const struct ending *ending, struct transcript_line *line)
+{
+	struct forward *forward = call->forward;
+	struct buf *body = &forward->gathered;
+	struct error err;
+
+	line->status = forward->status;
+	line->response = body;
+	if (forward->streaming) {
+		if (spool_read(&forward->streamed, body, &err) < 0 &&
+		    !call->grant->transcript.fault)
+			call->grant->transcript.fault = xstrdup(err.message);
+	} else if (ending->broken) {
+		const struct refusal failure = { ending->status, "call_failed", NULL,
+						 line->fault ? line->fault : ending->broken };
+
+		line->status = ending->status;
+		forward->content_type = xstrdup("application/json");
+		buf_truncate(body, 0);
+		refusal_format(call->request, call->route.dialect, &failure, body);
+	} else {
+		pass_headers(call);
+	}
+	line->content_type = forward->content_type;
+	call_record(call, line);
+	if (forward->streaming)
+		reply_end_stream(call->request, !ending->broken);
+	else
+		reply_bytes(call->request, line->status, body->data, body->len);
+}
+
+static void
+free_forward(struct forward *forward)
+{
+	outbound_free(&forward->outbound);
+	event_free(forward->stall);
+	meter_free(&forward->meter);
+	spool_free(&forward->streamed);
+	buf_free(&forward->gathered);
+	free(forward->content_type);
+	free(forward);
+}
+
+static void
+finish(struct call *call, const struct ending *ending)
+{
+	struct forward *forward = call->forward;
+	cleanup_buf struct buf rest = { 0 };
+
+	if (!forward->status)
+		read_status(forward);
+	/* What is held back of a broken answer may be the start of the key. */
+	if (ending->broken)
+		buf_free(&forward->redactor.held);
+	redact_end(&forward->redactor, &rest);
+	pass_on(call, &rest, true);
+
+	cleanup_free char *fault = find_fault(call, ending);
+	if (!ending->by_relay && call->route.kind == ROUTE_GENERATE)
+		grant_set_fault(call->grant, fault);
+
+	struct amount cost = settle(call, &forward->meter, is_known_free(forward));
+	struct transcript_line line = {
+		.usage = cost.calls && forward->meter.final ? &forward->meter.usage : NULL,
+		.paid = cost.calls > 0,
+		.pico = cost.pico,
+		.fault = ending->by_relay ? ending->broken : fault,
+	};
+	answer_client(call, ending, &line);
+	free_forward(forward);
+	call_free(call);
+}
+
+static void
+on_done(void *context, CURLcode result)
+{
+	struct call *call = context;
+	struct forward *forward = call->forward;
+	const char *detail =
+		*forward->outbound.error ? forward->outbound.error : curl_easy_strerror(result);
+	struct ending ending = { .status = 502 };
+
+	read_status(forward);
+	if (forward->received > ANSWER_BYTES_MAX)
+		ending.broken = "the answer is larger than the relay's limit";
+	else if (result == CURLE_ABORTED_BY_CALLBACK)
+		ending.broken = "the connection was closed with no answer";
+	else if (result != CURLE_OK)
+		ending.broken = detail;
+	else if (forward->status < 400 && !is_success(forward->status))
+		ending.broken = "it answered with a redirect, which the relay does not follow";
+	finish(call, &ending);
+}
+
+static void
+on_stall(evutil_socket_t fd, short what, void *context)
+{
+	struct call *call = context;
+
+	(void)fd;
+	(void)what;
+	transfer_stop(call->service->transfers, &call->forward->transfer);
+	finish(call, &(struct ending){ "it sent nothing for its stall_timeout", 504, false });
+}
+
+void
+forward_cut(struct call *call, const char *why)
+{
+	transfer_stop(call->service->transfers, &call->forward->transfer);
+	finish(call, &(struct ending){ why, 400, true });
+}
+
+void
+forward_start(struct call *call)
+{
+	struct service *service = call->service;
+	struct forward *forward = call->forward = xcalloc(1, sizeof(*forward));
+
+	outbound_build(&forward->outbound, call);
+	forward->redactor.key = call->model.provider->key;
+	forward->meter.dialect = call->route.dialect;
+	forward->meter.hide_usage = forward->outbound.hide_usage;
+	forward->streamed = (struct spool){ .folder = service->presence.folder, .fd = -1 };
+	forward->stall = evtimer_new(service->base, on_stall, call);
+	forward->transfer = (struct transfer){ forward->outbound.curl, on_done, call };
+	curl_easy_setopt(forward->outbound.curl, CURLOPT_WRITEFUNCTION, on_data);
+	curl_easy_setopt(forward->outbound.curl, CURLOPT_WRITEDATA, call);
+	timer_set(forward->stall, call->model.provider->stall_ms);
+	transfer_start(service->transfers, &forward->transfer);
+}

@@ -1,0 +1,344 @@
+#include "relay/grant.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "common/encode.h"
+#include "common/log.h"
+#include "common/text.h"
+#include "relay/call.h"
+#include "relay/reply.h"
+#include "relay/terms.h"
+
+#define DAY_S 86400
+/* A call that ends within this time of its grant is charged by its usage, not its reservation. */
+#define GRACE_MS 5000
+/* How long a closed grant can be looked at. */
+#define KEPT_PRIVATE_MS ((int64_t)3600 * 1000)
+#define KEPT_SHARED_MS ((int64_t)DAY_S * 1000)
+
+static void on_timer(evutil_socket_t fd, short what, void *context);
+
+static int64_t
+usd_term(json_object *terms, const char *name, int64_t fallback)
+{
+	return json_get(terms, name) ? pico_from_usd(json_number(terms, name, 0)) : fallback;
+}
+
+static struct grant *
+add(struct service *service, json_object *terms, const char *id, const char *token_hash)
+{
+	struct grant *grant = xcalloc(1, sizeof(*grant));
+
+	*grant = (struct grant){
+		.service = service,
+		.terms = json_object_get(terms),
+		.run = json_str(terms, "run"),
+		.caps = { json_int(terms, "calls", NO_CAP), json_int(terms, "tokens", NO_CAP),
+			  usd_term(terms, "usd", NO_CAP) },
+		.run_cap = usd_term(terms, "run_usd", service->run_cap),
+		.lifetime_ms = (int64_t)(1000 * json_number(terms, "expires_in", DAY_S)),
+		.cap = CAP_NONE,
+		.timer = evtimer_new(service->base, on_timer, grant),
+	};
+	snprintf(grant->id, sizeof(grant->id), "%s", id);
+	snprintf(grant->token_hash, sizeof(grant->token_hash), "%s", token_hash);
+	grant->transcript.path = xasprintf("%s/%s.jsonl", service->transcripts, grant->id);
+	json_to_strlist(json_get(terms, "models"), &grant->models);
+	TAILQ_INIT(&grant->calls);
+	LIST_INSERT_HEAD(&service->grants, grant, link);
+
+	json_object *entry =
+		json_set(service->grant_index, grant->id, json_object_new_boolean(true));
+	json_object_set_userdata(entry, grant, NULL);
+	json_set(service->grant_index, grant->token_hash, json_object_get(entry));
+	return grant;
+}
+
+static void
+cut_calls(struct grant *grant, bool sent_too, const char *why)
+{
+	struct call *next = NULL;
+
+	for (struct call *call = TAILQ_FIRST(&grant->calls); call; call = next) {
+		next = TAILQ_NEXT(call, of_grant);
+		if (sent_too || call->waiting)
+			call_cut(call, why);
+	}
+}
+
+static void
+discard(struct grant *grant)
+{
+	LIST_REMOVE(grant, link);
+	json_object_object_del(grant->service->grant_index, grant->id);
+	json_object_object_del(grant->service->grant_index, grant->token_hash);
+	event_free(grant->timer);
+	history_free(&grant->history);
+	strlist_free(&grant->models);
+	json_object_put(grant->terms);
+	free(grant->transcript.path);
+	free(grant->transcript.fault);
+	free(grant->fault);
+	free(grant);
+}
+
+static void
+forget(struct grant *grant)
+{
+	struct service *service = grant->service;
+	struct error err;
+
+	if (!service->private &&
+	    ledger_save_grant(service->ledger, service->address, grant->id, NULL, &err) < 0)
+		log_warn("%s", err.message);
+	unlink(grant->transcript.path);
+	discard(grant);
+}
+
+void
+grants_free(struct service *service)
+{
+	struct grant *next = NULL;
+
+	for (struct grant *grant = LIST_FIRST(&service->grants); grant; grant = next) {
+		next = LIST_NEXT(grant, link);
+		if (grant->call_count) {
+			cut_calls(grant, true, "the relay is stopping");
+			grant_set_fault(grant, "the relay stopped during a call");
+		}
+		discard(grant);
+	}
+}
+
+static int
+store(struct grant *grant, struct error *err)
+{
+	struct service *service = grant->service;
+
+	if (service->private)
+		return 0;
+
+	cleanup_json json_object *state = grant_describe(grant);
+	json_set(state, "terms", json_object_get(grant->terms));
+	json_set_str(state, "token_hash", grant->token_hash);
+	json_set_int(state, "expires", grant->expires_wall_ms);
+	json_set_str(state, "transcript_fault", grant->transcript.fault);
+	return ledger_save_grant(service->ledger, service->address, grant->id, state, err);
+}
+
+void
+grant_save(struct grant *grant)
+{
+	struct error err;
+
+	if (store(grant, &err) < 0)
+		log_warn("%s", err.message);
+}
+
+struct grant *
+grant_create(struct service *service, json_object *terms, char token[GRANT_TOKEN_SIZE],
+	     struct error *err)
+{
+	static const char prefix[] = "labrun-";
+	char hash[SHA256_HEX];
+	char id[25];
+
+	if (terms_check(terms, err) < 0)
+		return NULL;
+	hex_random(id, sizeof(id));
+	memcpy(token, prefix, sizeof(prefix));
+	hex_random(token + strlen(prefix), GRANT_TOKEN_SIZE - strlen(prefix));
+	sha256_bytes(token, strlen(token), hash);
+
+	struct grant *grant = add(service, terms, id, hash);
+	if (grant_extend(grant, NULL, err) == 0)
+		return grant;
+	discard(grant);
+	return NULL;
+}
+
+static char *
+copy_or_null(const char *text)
+{
+	return text ? xstrdup(text) : NULL;
+}
+
+static void
+adopt(struct service *service, json_object *state)
+{
+	struct grant *grant = add(service, json_get(state, "terms"), json_str(state, "id"),
+				  json_str_or(state, "token_hash", "-"));
+
+	grant->spent = (struct amount){ json_int(state, "calls", 0), json_int(state, "tokens", 0),
+					json_int(state, "pico", 0) };
+	grant->expires_wall_ms = json_int(state, "expires", 0);
+	grant->refusals = json_int(state, "refusals", 0);
+	grant->overrun = json_flag(state, "overrun", false);
+	grant->closed = json_flag(state, "closed", true);
+	grant->fault = copy_or_null(grant->closed ? json_str(state, "provider_fault")
+						  : "the relay was restarted");
+	grant->transcript.fault = copy_or_null(json_str(state, "transcript_fault"));
+	for (enum cap cap = CAP_CALLS; cap < CAP_NONE; cap++)
+		if (text_equal(cap_name(cap), json_str(state, "cap")))
+			grant->cap = cap;
+	transcript_resume(&grant->transcript);
+	timer_set(grant->timer, larger(0, grant->expires_wall_ms - clock_wall_ms() +
+						  (grant->closed ? KEPT_SHARED_MS : 0)));
+}
+
+int
+grants_adopt(struct service *service, struct error *err)
+{
+	cleanup_json json_object *states =
+		ledger_adopt_grants(service->ledger, service->address, err);
+
+	json_each (state, states)
+		adopt(service, state);
+	return states ? 0 : -1;
+}
+
+static struct grant *
+look_up(struct service *service, const char *key)
+{
+	json_object *entry = json_get(service->grant_index, key);
+
+	return entry ? json_object_get_userdata(entry) : NULL;
+}
+
+struct grant *
+grant_by_id(struct service *service, const char *id)
+{
+	struct grant *grant = look_up(service, id);
+
+	return grant && text_equal(grant->id, id) ? grant : NULL;
+}
+
+/* Only the hash is looked up, so the time that it takes says nothing of any token. */
+struct grant *
+grant_by_token(struct service *service, const char *token)
+{
+	char hash[SHA256_HEX];
+
+	sha256_bytes(token, strlen(token), hash);
+	return look_up(service, hash);
+}
+
+int
+grant_extend(struct grant *grant, json_object *terms, struct error *err)
+{
+	if (terms_check_renewal(terms, err) < 0)
+		return -1;
+	if (json_get(terms, "expires_in"))
+		grant->lifetime_ms = (int64_t)(1000 * json_number(terms, "expires_in", 0));
+	grant->expires_wall_ms = clock_wall_ms() + grant->lifetime_ms;
+	timer_set(grant->timer, grant->lifetime_ms);
+	return store(grant, err);
+}
+
+void
+grant_call_ended(struct grant *grant)
+{
+	struct service *service = grant->service;
+
+	if (!grant->closed || grant->call_count)
+		return;
+	ledger_flush(service->ledger);
+	for (size_t i = 0; i < grant->closer_count; i++)
+		reply_json(grant->closers[i], 200, grant_describe(grant));
+	free(steal(grant->closers));
+	grant->closer_count = 0;
+	history_free(&grant->history);
+	timer_set(grant->timer, service->private ? KEPT_PRIVATE_MS : KEPT_SHARED_MS);
+}
+
+void
+grant_end(struct grant *grant, struct evhttp_request *closer)
+{
+	if (closer) {
+		grant->closers = xreallocarray(grant->closers, grant->closer_count + 1,
+					       sizeof(struct evhttp_request *));
+		grant->closers[grant->closer_count++] = closer;
+	}
+	if (!grant->closed) {
+		grant->closed = true;
+		grant_save(grant);
+		timer_set(grant->timer, GRACE_MS);
+		cut_calls(grant, false, "the grant is closed");
+	}
+	grant_call_ended(grant);
+}
+
+/* Nobody renewed it, so its controller is gone, and no call is worth waiting for. */
+static void
+expire(struct grant *grant)
+{
+	grant_set_fault(grant, "the grant expired before it was renewed or closed");
+	grant_end(grant, NULL);
+	cut_calls(grant, true, "the grant has expired");
+}
+
+bool
+grant_is_open(struct grant *grant)
+{
+	if (!grant->closed && clock_wall_ms() >= grant->expires_wall_ms)
+		expire(grant);
+	return !grant->closed;
+}
+
+static void
+on_timer(evutil_socket_t fd, short what, void *context)
+{
+	struct grant *grant = context;
+
+	(void)fd;
+	(void)what;
+	if (!grant->closed)
+		expire(grant);
+	else if (grant->call_count)
+		cut_calls(grant, true, "the grant is closed");
+	else
+		forget(grant);
+}
+
+void
+grant_set_fault(struct grant *grant, const char *fault)
+{
+	if (text_equal(grant->fault, fault))
+		return;
+	free(grant->fault);
+	grant->fault = copy_or_null(fault);
+	grant_save(grant);
+}
+
+/* A cap on the run or the day is not the agent's doing, so it outranks the trial's own. */
+void
+grant_note_cap(struct grant *grant, enum cap cap)
+{
+	if (grant->cap == CAP_NONE || (grant->cap < CAP_RUN && cap >= CAP_RUN)) {
+		grant->cap = cap;
+		grant_save(grant);
+	}
+}
+
+json_object *
+grant_describe(const struct grant *grant)
+{
+	const struct strlist *allow = &grant->service->allow;
+	json_object *state = json_object_new_object();
+
+	json_set_str(state, "id", grant->id);
+	json_set_int(state, "calls", grant->spent.calls + grant->held.calls);
+	json_set_int(state, "tokens", grant->spent.tokens + grant->held.tokens);
+	json_set_number(state, "usd", pico_to_usd(grant->spent.pico + grant->held.pico));
+	json_set_int(state, "in_flight", grant->held.calls);
+	json_set_int(state, "refusals", grant->refusals);
+	json_set_str(state, "cap", cap_name(grant->cap));
+	json_set_str(state, "provider_fault",
+		     grant->transcript.fault ? grant->transcript.fault : grant->fault);
+	json_set_bool(state, "overrun", grant->overrun);
+	json_set(state, "allowed", json_new_strings(strlist_vector(allow)));
+	json_set_bool(state, "hard_cap", allow_keeps_cap_hard(allow));
+	json_set_bool(state, "closed", grant->closed);
+	return state;
+}

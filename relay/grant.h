@@ -1,0 +1,69 @@
+/* Grants: one trial's models, caps and record. */
+#ifndef LABRUN_RELAY_GRANT_H
+#define LABRUN_RELAY_GRANT_H
+
+#include <event2/http.h>
+
+#include "relay/budget.h"
+#include "relay/service.h"
+#include "relay/transcript.h"
+
+#define GRANT_TOKEN_SIZE 72
+
+struct grant {
+	struct service *service;
+	LIST_ENTRY(grant) link;
+	char id[33];
+	char token_hash[SHA256_HEX];
+
+	json_object *terms; /* as they were posted */
+	struct strlist models;
+	const char *run;
+	struct amount caps;
+	int64_t run_cap;
+	int64_t lifetime_ms;
+	int64_t expires_wall_ms;
+
+	struct amount spent, held;
+	int64_t refusals;
+	enum cap cap; /* that refused a call */
+	char *fault;  /* why the last call failed, if the agent is not to blame */
+	bool overrun;
+	bool closed;
+
+	struct history history;
+	struct transcript transcript;
+	struct call_list calls;
+	size_t call_count, memory;
+	struct event *timer; /* to its expiry; once closed, to the end of its calls, and then to its
+				own */
+	struct evhttp_request **closers;
+	size_t closer_count;
+};
+
+/* Checks the terms, as POST /grants takes them. */
+struct grant *grant_create(struct service *service, json_object *terms,
+			   char token[GRANT_TOKEN_SIZE], struct error *err);
+int grants_adopt(struct service *service, struct error *err);
+/* Cuts off their calls. Those of a relay that is not private stay in the ledger. */
+void grants_free(struct service *service);
+struct grant *grant_by_id(struct service *service, const char *id);
+struct grant *grant_by_token(struct service *service, const char *token);
+
+/* Also closes a grant whose time has run out. */
+bool grant_is_open(struct grant *grant);
+/* terms may be NULL, or give a new "expires_in". */
+int grant_extend(struct grant *grant, json_object *terms, struct error *err);
+/* Takes no more calls. Answers the request, if there is one, once those in flight have ended. */
+void grant_end(struct grant *grant, struct evhttp_request *closer);
+void grant_call_ended(struct grant *grant);
+
+/* NULL clears it. */
+void grant_set_fault(struct grant *grant, const char *fault);
+void grant_note_cap(struct grant *grant, enum cap cap);
+/* Writes its state to the ledger, if it is to outlive this process. Only warns of a failure. */
+void grant_save(struct grant *grant);
+/* As the admin routes show it. The caller releases the result. */
+json_object *grant_describe(const struct grant *grant);
+
+#endif

@@ -1,0 +1,50 @@
+/* Inspection: a request against its dialect's allow-list, and the most that it can cost. */
+#ifndef LABRUN_RELAY_INSPECT_H
+#define LABRUN_RELAY_INSPECT_H
+
+#include "relay/catalog.h"
+#include "relay/history.h"
+
+struct dialect;
+
+/* A request's worst case. */
+struct demand {
+	int64_t input;        /* an upper bound, in tokens */
+	int64_t output;       /* the limit that the client wants, for each answer */
+	int64_t least_output; /* below this the provider would refuse the call */
+	int64_t answers;
+	enum caching caching;
+	bool unbounded; /* it uses something that the config allows, and that has no bound */
+};
+
+struct inspection {
+	/* The caller sets these, and zeroes the rest. */
+	const struct dialect *dialect;
+	const struct model *model;
+	const char *model_name;
+	const struct strlist *allow;
+	const struct history *history;
+	const char *headers; /* those forwarded, which may shape the prompt too */
+	bool counting;       /* a request to count tokens, which has no output */
+
+	struct demand demand;
+	char prompt[SHA256_HEX]; /* under which to learn the input's true size; empty if that says
+				    nothing */
+
+	/* For the rules. */
+	struct buf where;
+	int64_t extra;           /* tokens beyond the bytes, or fewer */
+	int64_t *turn_extra;     /* the part of that in each turn of the conversation */
+	json_object *tool_sizes; /* the bytes of each deferred tool, by its name */
+	bool trims;              /* the provider may leave out parts of the prompt, or add to it */
+	bool fills_context;
+};
+
+/* Fails with the reason for a refusal. It may respell fields, and drops those that say nothing. */
+int inspect(struct inspection *inspection, json_object *body, struct error *err);
+/* Refuses a name that has the provider search, or choose a model, unless the config allows it. */
+int inspect_model_name(const char *name, const struct strlist *allow, struct error *err);
+/* Whether every request still has a bound on its cost when the config allows these names. */
+bool allow_keeps_cap_hard(const struct strlist *allow);
+
+#endif

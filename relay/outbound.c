@@ -1,0 +1,139 @@
+#include "relay/outbound.h"
+
+#include <string.h>
+
+#include "common/text.h"
+#include "relay/reply.h"
+#include "relay/rule.h"
+
+#define CONNECT_TIMEOUT_S 30L
+/*
+ * A call on a connection that the server is just closing cannot be told from one that it billed.
+ * So connections rest for less than servers keep them: 5 s for the usual local ones, else a minute.
+ */
+#define IDLE_PLAIN_S 3L
+#define IDLE_TLS_S 50L
+#define UPLOAD_BUFFER 16384L
+
+/* libcurl sends a request again when a kept connection dies, which could buy a second answer. */
+static int
+before_sending(void *context, char *remote, char *local, int remote_port,
+	       int local_port) /* NOLINT(readability-non-const-parameter) */
+{
+	struct outbound *outbound = context;
+	bool again = outbound->sent;
+
+	(void)remote;
+	(void)local;
+	(void)remote_port;
+	(void)local_port;
+	outbound->sent = true;
+	return again ? CURL_PREREQFUNC_ABORT : CURL_PREREQFUNC_OK;
+}
+
+/* Nothing in it is the client's own text: the model is the grant's. */
+static char *
+make_url(const struct call *call, CURL *curl)
+{
+	const char *base = call->model.provider->url;
+
+	if (!call->route.model)
+		return xasprintf("%s%s", base, call->route.upstream);
+
+	cleanup_free char *format = request_parameter(call->request, "alt");
+	char *model = curl_easy_escape(curl, call->model_name, 0);
+	char *url = xasprintf("%s/v1beta/models/%s%s%s", base, model, call->route.upstream,
+			      call->stream && text_equal(format, "sse") ? "?alt=sse" : "");
+	curl_free(model);
+	return url;
+}
+
+static void
+add_header(struct outbound *outbound, const char *header)
+{
+	outbound->headers = curl_slist_append(outbound->headers, header);
+	if (!outbound->headers)
+		abort();
+}
+
+static void
+set_headers(struct outbound *outbound, const struct call *call)
+{
+	const char *fallback = call->route.dialect->family->default_header;
+
+	add_header(outbound, "Content-Type: application/json");
+	add_header(outbound, "Expect:");
+	for (size_t i = 0; i < call->headers.count; i++) {
+		add_header(outbound, call->headers.items[i]);
+		if (fallback &&
+		    strncmp(call->headers.items[i], fallback, strcspn(fallback, " ")) == 0)
+			fallback = NULL;
+	}
+	if (fallback)
+		add_header(outbound, fallback);
+	outbound->key_header =
+		(struct curl_slist){ call->model.provider->key_header, outbound->headers };
+	curl_easy_setopt(outbound->curl, CURLOPT_HTTPHEADER,
+			 outbound->key_header.data ? &outbound->key_header : outbound->headers);
+}
+
+static void
+set_body(struct outbound *outbound, struct call *call)
+{
+	struct dispatch dispatch = {
+		.provider = call->model.provider,
+		.output = call->plan.output,
+		.stream = call->stream,
+		.may_store = allow_has(&call->service->allow, "store"),
+	};
+
+	if (call->route.kind == ROUTE_GENERATE)
+		call->route.dialect->prepare(&dispatch, call->body);
+	outbound->hide_usage = dispatch.hide_usage;
+	outbound->body = xstrdup(json_text(call->body));
+	json_object_put(steal(call->body));
+	curl_easy_setopt(outbound->curl, CURLOPT_POSTFIELDSIZE_LARGE,
+			 (curl_off_t)strlen(outbound->body));
+	curl_easy_setopt(outbound->curl, CURLOPT_POSTFIELDS, outbound->body);
+}
+
+void
+outbound_build(struct outbound *outbound, struct call *call)
+{
+	const struct provider *provider = call->model.provider;
+	bool plain = !text_starts(provider->url, "https:");
+	CURL *curl = outbound->curl = curl_easy_init();
+
+	if (!curl)
+		abort();
+
+	cleanup_free char *url = make_url(call, curl);
+	curl_easy_setopt(curl, CURLOPT_URL, url);
+	curl_easy_setopt(curl, CURLOPT_USERAGENT, "labrun-relay/" PACKAGE_VERSION);
+	/* Under HTTP/2 one broken connection would leave every call on it charged. */
+	curl_easy_setopt(curl, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
+	curl_easy_setopt(curl, CURLOPT_ACCEPT_ENCODING, "identity");
+	curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
+	curl_easy_setopt(curl, CURLOPT_TCP_KEEPALIVE, 1L);
+	curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, CONNECT_TIMEOUT_S);
+	curl_easy_setopt(curl, CURLOPT_MAXAGE_CONN, plain ? IDLE_PLAIN_S : IDLE_TLS_S);
+	curl_easy_setopt(curl, CURLOPT_UPLOAD_BUFFERSIZE, UPLOAD_BUFFER);
+	curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, outbound->error);
+	curl_easy_setopt(curl, CURLOPT_PREREQFUNCTION, before_sending);
+	curl_easy_setopt(curl, CURLOPT_PREREQDATA, outbound);
+	if (provider->ca_file)
+		curl_easy_setopt(curl, CURLOPT_CAINFO, provider->ca_file);
+	/* A proxy would see a key that is not encrypted. */
+	if (plain || provider->loopback)
+		curl_easy_setopt(curl, CURLOPT_PROXY, "");
+	set_headers(outbound, call);
+	set_body(outbound, call);
+}
+
+void
+outbound_free(struct outbound *outbound)
+{
+	curl_easy_cleanup(outbound->curl);
+	curl_slist_free_all(outbound->headers);
+	free(outbound->body);
+}

@@ -1,0 +1,23 @@
+/* The request that goes to the provider. */
+#ifndef LABRUN_RELAY_OUTBOUND_H
+#define LABRUN_RELAY_OUTBOUND_H
+
+#include <curl/curl.h>
+
+#include "relay/call.h"
+
+struct outbound {
+	CURL *curl;
+	char *body;
+	struct curl_slist *headers;
+	struct curl_slist key_header; /* heads the list, and points into locked memory */
+	bool hide_usage;
+	bool sent; /* some of it may have reached the provider */
+	char error[CURL_ERROR_SIZE];
+};
+
+/* Takes over the call's body. The struct must then stay where it is. */
+void outbound_build(struct outbound *outbound, struct call *call);
+void outbound_free(struct outbound *outbound);
+
+#endif

@@ -1,0 +1,242 @@
+#include "relay/provider.h"
+
+#include <arpa/inet.h>
+#include <curl/curl.h>
+#include <stdio.h>
+#include <string.h>
+#include <strings.h>
+
+#include "common/relay-config.h"
+#include "common/secret.h"
+#include "common/text.h"
+#include "relay/dialect.h"
+
+#define STALL_TIMEOUT_S 900
+
+bool
+host_is_loopback(const char *host)
+{
+	cleanup_free char *bare =
+		xstrndup(host + (host[0] == '['), strcspn(host + (host[0] == '['), "]"));
+	struct in6_addr six;
+	struct in_addr four;
+
+	if (inet_pton(AF_INET, bare, &four) == 1)
+		return ntohl(four.s_addr) >> 24 == 127;
+	if (inet_pton(AF_INET6, bare, &six) == 1)
+		return IN6_IS_ADDR_LOOPBACK(&six);
+	return strcasecmp(bare, "localhost") == 0;
+}
+
+static char *
+url_part(CURLU *url, CURLUPart which)
+{
+	char *part = NULL;
+
+	if (curl_url_get(url, which, &part, 0) != CURLUE_OK)
+		return NULL;
+	char *copy = xstrdup(part);
+	curl_free(part);
+	return copy;
+}
+
+/* Errors do not quote the URL, which may hold a password. */
+static int
+set_url(struct provider *provider, const char *text, bool allow_plain, struct error *err)
+{
+	CURLU *url = curl_url();
+	bool parsed = curl_url_set(url, CURLUPART_URL, text, 0) == CURLUE_OK;
+	cleanup_free char *scheme = url_part(url, CURLUPART_SCHEME);
+	cleanup_free char *host = url_part(url, CURLUPART_HOST);
+	cleanup_free char *user = url_part(url, CURLUPART_USER);
+	size_t len = strlen(text);
+
+	curl_url_cleanup(url);
+	if (!parsed || !host || !(text_equal(scheme, "https") || text_equal(scheme, "http")))
+		return error_input(err, "the URL must have the form https://HOST/PATH");
+	if (user || strpbrk(text, "?#"))
+		return error_input(err, "the URL must not hold a user, a password or a query");
+	provider->loopback = host_is_loopback(host);
+	if (text_equal(scheme, "http") && provider->key_source && !provider->loopback &&
+	    !allow_plain)
+		return error_input(err,
+				   "the key would go to %s unencrypted; use https, or give the "
+				   "provider \"allow_plain_http = true;\" in the config",
+				   host);
+	while (text[len - 1] == '/')
+		len--;
+	provider->url = xstrndup(text, len);
+	provider->pin_defaults = text_ends(host, ".openai.com");
+	return 0;
+}
+
+static struct provider *
+add(struct providers *providers, const char *name, const char *dialect)
+{
+	providers->items =
+		xreallocarray(providers->items, providers->count + 1, sizeof(struct provider));
+	struct provider *provider = &providers->items[providers->count++];
+
+	*provider = (struct provider){
+		.name = xstrdup(name),
+		.family = family_named(dialect),
+		.max_concurrent = INT64_MAX,
+		.stall_ms = (int64_t)STALL_TIMEOUT_S * 1000,
+	};
+	return provider;
+}
+
+static const struct default_provider *
+default_for(const char *dialect)
+{
+	const struct default_provider *usual = default_providers;
+
+	while (!text_equal(usual->name, dialect))
+		usual++;
+	return usual;
+}
+
+static json_object *
+usual_key_source(const struct default_provider *usual)
+{
+	for (const char *const *name = usual->key_variables; *name; name++) {
+		const char *value = getenv(*name);
+		cleanup_free char *source = xasprintf("env:%s", *name);
+
+		if (value && *value)
+			return json_object_new_string(source);
+	}
+	return NULL;
+}
+
+static int
+add_configured(struct providers *providers, json_object *row, struct error *err)
+{
+	const char *dialect = json_str(row, "dialect");
+	struct provider *provider = add(providers, json_str(row, "name"), dialect);
+	const char *url = json_str(row, "url");
+
+	provider->key_source = json_object_get(json_get(row, "key"));
+	if (!url && !provider->key_source)
+		return settings_error(row, err, "the provider needs a \"key\", a \"url\" or both");
+	if (set_url(provider, url ? url : default_for(dialect)->url,
+		    json_flag(row, "allow_plain_http", false), err) < 0)
+		return settings_error(json_get(row, "url"), err, "%s", err->message);
+	provider->ca_file = settings_path(json_get(row, "ca_file"));
+	provider->pin_defaults = json_flag(row, "pin_defaults", provider->pin_defaults);
+	provider->limit_field = json_str(row, "output_limit_field");
+	provider->max_concurrent = json_int(row, "max_concurrent", INT64_MAX);
+	provider->stall_ms = (int64_t)(1000 * json_number(row, "stall_timeout", STALL_TIMEOUT_S));
+	return 0;
+}
+
+/* A variable that was set for another program must not stop a run that does not need it. */
+static void
+add_default(struct providers *providers, const struct default_provider *usual)
+{
+	json_object *source = usual_key_source(usual);
+	const char *url = getenv(usual->url_variable);
+	struct error err;
+
+	if (!source)
+		return;
+	struct provider *provider = add(providers, usual->name, usual->name);
+	provider->key_source = source;
+	if (set_url(provider, url && *url ? url : usual->url, false, &err) < 0)
+		provider->fault = xasprintf("%s: %s", usual->url_variable, err.message);
+}
+
+static bool
+is_from_environment(const struct provider *provider)
+{
+	return provider->key_source && text_starts(json_as_str(provider->key_source), "env:");
+}
+
+static int
+read_key(struct provider *provider, struct error *err)
+{
+	cleanup_secret char *key = secret_read(provider->key_source, err);
+	cleanup_secret char *header = secret_new();
+
+	if (!key)
+		return -1;
+	if (snprintf(header, SECRET_MAX, "%s%s", provider->family->key_header, key) >= SECRET_MAX)
+		return error_input(err, "the key is too long for a header");
+	provider->key = steal(key);
+	provider->key_header = steal(header);
+	return 0;
+}
+
+int
+provider_ready(struct provider *provider, bool retry, struct error *err)
+{
+	if (retry && provider->url && !is_from_environment(provider))
+		free(steal(provider->fault));
+	if (!provider->fault && provider->key_source && !provider->key &&
+	    read_key(provider, err) < 0)
+		provider->fault = xasprintf("its key cannot be read: %s", err->message);
+	if (provider->fault)
+		return error_input(err, "the provider \"%s\": %s", provider->name, provider->fault);
+	return 0;
+}
+
+int
+providers_load(struct providers *providers, json_object *config, struct error *err)
+{
+	json_object *rows = json_get(json_get(config, "relay"), "providers");
+	cleanup_strlist struct strlist variables = { 0 };
+	struct error later;
+
+	json_each (row, rows)
+		if (add_configured(providers, row, err) < 0)
+			return -1;
+	for (const struct default_provider *usual = default_providers; !rows && usual->name;
+	     usual++)
+		add_default(providers, usual);
+
+	for (size_t i = 0; i < providers->count; i++)
+		if (is_from_environment(&providers->items[i]))
+			provider_ready(&providers->items[i], false, &later);
+	relay_key_variables(config, &variables);
+	for (size_t i = 0; i < variables.count; i++)
+		secret_unset_variable(variables.items[i]);
+	return 0;
+}
+
+void
+providers_free(struct providers *providers)
+{
+	for (size_t i = 0; i < providers->count; i++) {
+		struct provider *provider = &providers->items[i];
+
+		free(provider->name);
+		free(provider->url);
+		free(provider->ca_file);
+		free(provider->fault);
+		json_object_put(provider->key_source);
+		secret_free(provider->key);
+		secret_free(provider->key_header);
+	}
+	free(providers->items);
+	*providers = (struct providers){ 0 };
+}
+
+struct provider *
+providers_find(const struct providers *providers, const char *name)
+{
+	for (size_t i = 0; i < providers->count; i++)
+		if (text_equal(providers->items[i].name, name))
+			return &providers->items[i];
+	return NULL;
+}
+
+struct provider *
+providers_for_maker(const struct providers *providers, const char *maker)
+{
+	struct provider *named = providers_find(providers, maker);
+
+	for (size_t i = 0; !named && i < providers->count; i++)
+		if (text_equal(providers->items[i].family->name, maker))
+			return &providers->items[i];
+	return named;
+}
