@@ -15,7 +15,8 @@ bool
 admin_owns(const char *path)
 {
 	return text_equal(path, "/grants") || text_starts(path, GRANTS) ||
-	       text_equal(path, "/info") || text_equal(path, "/spend");
+	       text_equal(path, "/info") || text_equal(path, "/spend") ||
+	       text_equal(path, "/providers");
 }
 
 static void
@@ -135,6 +136,25 @@ get_info(struct service *service, struct evhttp_request *request)
 }
 
 static void
+get_providers(struct service *service, struct evhttp_request *request)
+{
+	json_object *answer = json_object_new_object();
+	json_object *list = json_set(answer, "providers", json_object_new_array());
+
+	for (size_t i = 0; i < service->providers.count; i++) {
+		struct provider *provider = &service->providers.items[i];
+		json_object *row = json_append(list, json_object_new_object());
+		struct error ignored;
+
+		provider_ready(provider, true, &ignored);
+		json_set_str(row, "name", provider->name);
+		json_set_str(row, "dialect", provider->family->name);
+		json_set_str(row, "fault", provider->fault);
+	}
+	reply_json(request, 200, answer);
+}
+
+static void
 get_spend(struct service *service, struct evhttp_request *request)
 {
 	cleanup_free char *since = request_parameter(request, "since");
@@ -156,6 +176,7 @@ static const struct row {
 } rows[] = {
 	{ "POST", "/grants", post_grant, NULL },
 	{ "GET", "/info", get_info, NULL },
+	{ "GET", "/providers", get_providers, NULL },
 	{ "GET", "/spend", get_spend, NULL },
 	{ "GET", "", NULL, get_grant },
 	{ "PATCH", "", NULL, patch_grant },

@@ -1,4 +1,4 @@
-/* The controller's routes: /grants, /info and /spend. */
+/* The controller's routes: /grants, /info, /providers and /spend. */
 #ifndef LABRUN_RELAY_ADMIN_H
 #define LABRUN_RELAY_ADMIN_H
 

@@ -302,14 +302,25 @@ find_grant(struct service *service, struct evhttp_request *request)
 	return NULL;
 }
 
+/* All three families have a GET /v1/models. */
+static const struct dialect *
+likely_dialect(struct evhttp_request *request)
+{
+	if (request_header(request, "anthropic-version"))
+		return &dialect_anthropic;
+	if (request_header(request, "x-goog-api-key") ||
+	    request_header(request, "x-goog-api-client"))
+		return &dialect_gemini;
+	return &dialect_chat;
+}
+
 void
 call_handle(struct service *service, struct evhttp_request *request)
 {
 	struct grant *grant = find_grant(service, request);
 	struct route route;
 
-	route_find(&route, request_method(request), request_path(request),
-		   request_header(request, "anthropic-version") != NULL);
+	route_find(&route, request_method(request), request_path(request), likely_dialect(request));
 	if (!grant || !(grant_is_open(grant) || grant->overrun)) {
 		const struct refusal refusal = { 401, "invalid_api_key", NULL,
 						 grant ? "the grant is closed"

@@ -92,8 +92,8 @@ static const struct rule changed_tools[] = {
 	END_WITH(tools),
 };
 
-static const struct rule text_block[] = { PLAIN("text"), DATA("citations parsed_output"),
-					  END_WITH(marked) };
+static const struct rule text_block[] = { PLAIN("text"), DATA("citations"),
+					  DROPPED("parsed_output"), END_WITH(marked) };
 
 static const struct rule media_block[] = {
 	TYPED("source", sources),

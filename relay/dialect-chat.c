@@ -28,8 +28,8 @@ static const struct rule parts[] = {
 	END,
 };
 
-static const struct rule invocation[] = { PLAIN("name arguments input"), DATA("parsed_arguments"),
-					  END };
+static const struct rule invocation[] = { PLAIN("name arguments input"),
+					  DROPPED("parsed_arguments"), END };
 
 static const struct rule thought_signature[] = {
 	OBJECT("google",
@@ -59,8 +59,8 @@ static const struct rule message[] = {
 	OBJECT("reasoning_details", reasoning_detail),
 	OBJECT("extra_content", thought_signature),
 	CHECKED("cache_control", check_cache_control),
-	DATA("parsed"),
-	REFUSED("annotations audio", WHY_STATE),
+	DROPPED("parsed annotations"),
+	REFUSED("audio", WHY_STATE),
 	END,
 };
 

@@ -7,7 +7,8 @@
 
 static const struct rule part[] = {
 	PLAIN("type text refusal detail filename"),
-	DATA("annotations logprobs parsed"),
+	DATA("annotations logprobs"),
+	DROPPED("parsed"),
 	CHECKED("image_url", check_image_url),
 	CHECKED("file_data", check_file_data),
 	CHECKED("encrypted_content", check_reasoning_blob),
@@ -142,7 +143,8 @@ static const struct rule reasoning_item[] = {
 };
 
 static const struct rule call_item[] = {
-	DATA("arguments parsed_arguments input action actions operation pending_safety_checks"),
+	DROPPED("parsed_arguments"),
+	DATA("arguments input action actions operation pending_safety_checks"),
 	OBJECT("environment caller", RULES(CHOICE("type", "local direct"))),
 	END_WITH(item),
 };

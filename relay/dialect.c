@@ -5,8 +5,6 @@
 
 #include "common/text.h"
 
-#define GEMINI_MODELS "/v1beta/models/"
-
 static const struct row {
 	const char *path; /* for Gemini, what follows the model */
 	enum route_kind kind;
@@ -37,47 +35,61 @@ family_named(const char *name)
 	return NULL;
 }
 
+/* What follows /VERSION/models in the path, or NULL. */
+static const char *
+after_models(const char *path, const char **version)
+{
+	static const char *const prefixes[][2] = { { "/v1/models", "v1" },
+						   { "/v1beta/models", "v1beta" } };
+
+	for (size_t i = 0; i < COUNT_OF(prefixes); i++) {
+		if (!text_starts(path, prefixes[i][0]))
+			continue;
+		*version = prefixes[i][1];
+		path += strlen(prefixes[i][0]);
+		return !*path || *path == '/' ? path : NULL;
+	}
+	return NULL;
+}
+
 static void
 find_post(struct route *route, const char *path)
 {
-	bool names_model = text_starts(path, GEMINI_MODELS) && strchr(path, ':');
-	const char *ending = names_model ? strrchr(path, ':') : path;
+	const char *model = after_models(path, &route->version);
+	const char *ending = model ? strrchr(model, ':') : path;
 
 	for (const struct row *row = rows; row < rows + COUNT_OF(rows); row++) {
-		if (!text_equal(row->path, ending) ||
-		    names_model != (row->dialect == &dialect_gemini))
+		if (!text_equal(row->path, ending) || !model != (row->dialect != &dialect_gemini))
 			continue;
-		*route = (struct route){ row->kind, row->dialect, NULL,
-					 text_starts(ending, ":stream"), row->upstream };
-		if (names_model)
-			route->model = xstrndup(path + strlen(GEMINI_MODELS),
-						(size_t)(ending - path) - strlen(GEMINI_MODELS));
+		route->kind = row->kind;
+		route->dialect = row->dialect;
+		route->stream = text_starts(row->path, ":stream");
+		route->upstream = row->upstream;
+		if (model)
+			route->model = xstrndup(model + 1, (size_t)(ending - model) - 1);
+		return;
 	}
 }
 
 static void
 find_get(struct route *route, const char *path)
 {
-	const char *list = route->dialect == &dialect_gemini ? "/v1beta/models" : "/v1/models";
+	const char *model = after_models(path, &route->version);
 
-	if (!text_starts(path, list))
-		return;
-	path += strlen(list);
-	if (!*path || *path == '/')
+	if (model)
 		route->kind = ROUTE_MODELS;
-	if (*path == '/')
-		route->model = xstrdup(path + 1);
+	if (model && *model)
+		route->model = xstrdup(model + 1);
 }
 
 void
-route_find(struct route *route, const char *method, const char *path, bool anthropic)
+route_find(struct route *route, const char *method, const char *path, const struct dialect *likely)
 {
 	size_t len = 0;
 	cleanup_free char *decoded = evhttp_uridecode(path, 0, &len);
 
-	*route = (struct route){ .dialect = text_starts(path, "/v1beta/") ? &dialect_gemini
-					    : anthropic                   ? &dialect_anthropic
-									  : &dialect_chat };
+	*route = (struct route){ .dialect =
+					 text_starts(path, "/v1beta/") ? &dialect_gemini : likely };
 	if (!decoded || strlen(decoded) != len)
 		return;
 	if (text_equal(method, "POST"))

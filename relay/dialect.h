@@ -68,12 +68,13 @@ struct route {
 	enum route_kind kind;
 	const struct dialect *dialect; /* for an unknown route, the likeliest */
 	char *model;                   /* if the path names one */
+	const char *version;           /* "v1" or "v1beta", before such a model */
 	bool stream;                   /* if the path asks for one */
 	const char *upstream; /* the provider's path, below its base URL or after the model */
 };
 
-/* anthropic says whether the client sent that API's version header. The caller frees route->model.
- */
-void route_find(struct route *route, const char *method, const char *path, bool anthropic);
+/* likely is the dialect that the client's headers suggest. The caller frees route->model. */
+void route_find(struct route *route, const char *method, const char *path,
+		const struct dialect *likely);
 
 #endif

@@ -42,7 +42,8 @@ make_url(const struct call *call, CURL *curl)
 
 	cleanup_free char *format = request_parameter(call->request, "alt");
 	char *model = curl_easy_escape(curl, call->model_name, 0);
-	char *url = xasprintf("%s/v1beta/models/%s%s%s", base, model, call->route.upstream,
+	char *url = xasprintf("%s/%s/models/%s%s%s", base, call->route.version, model,
+			      call->route.upstream,
 			      call->stream && text_equal(format, "sse") ? "?alt=sse" : "");
 	curl_free(model);
 	return url;

@@ -101,6 +101,14 @@ says_nothing(json_object *value)
 }
 
 static bool
+is_dropped(const struct rule *rule, json_object *value)
+{
+	if (!rule)
+		return !value;
+	return rule->kind == RULE_DROPPED || (rule->kind == RULE_REFUSED && says_nothing(value));
+}
+
+static bool
 has_remote_reference(json_object *schema)
 {
 	const char *reference = json_str(schema, "$ref");
@@ -174,7 +182,7 @@ rules_apply(struct inspection *inspection, const struct rule *rules, json_object
 		const struct rule *rule = find(rules, key);
 
 		/* SDKs send back whole answers, with every field that the provider left empty. */
-		if (rule ? rule->kind == RULE_REFUSED && says_nothing(value) : !value) {
+		if (is_dropped(rule, value)) {
 			if (!allow_has(inspection->allow, key))
 				json_object_object_del(object, key);
 			continue;

@@ -13,6 +13,7 @@ enum rule_kind {
 	RULE_TYPED,   /* the same, but its "type" picks one of the rules, which is applied to it */
 	RULE_REFUSED, /* unless it is empty or false; text says why */
 	RULE_CHECKED, /* by the function alone */
+	RULE_DROPPED, /* what an SDK adds to an answer, and sends back with it */
 };
 
 typedef int rule_check(struct inspection *inspection, json_object *value, struct error *err);
@@ -34,6 +35,10 @@ struct rule {
 #define DATA(names)                                                                                \
 	{                                                                                          \
 		names, RULE_DATA, NULL, NULL, NULL                                                 \
+	}
+#define DROPPED(names)                                                                             \
+	{                                                                                          \
+		names, RULE_DROPPED, NULL, NULL, NULL                                              \
 	}
 #define SCHEMA(names)                                                                              \
 	{                                                                                          \
