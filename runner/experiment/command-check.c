@@ -9,6 +9,7 @@
 #include "runner/experiment/discover.h"
 #include "runner/experiment/experiment.h"
 #include "runner/iso/tree.h"
+#include "runner/packages/provision.h"
 
 struct check {
 	struct experiments experiments; /* those that passed */
@@ -74,7 +75,8 @@ check_experiment(struct experiment *experiment, struct error *err)
 		if (check_burnable(experiment->evaluations.items[i], err) < 0)
 			return -1;
 	if (check_burnable(experiment->workspace, err) < 0 ||
-	    check_burnable(experiment->solution, err) < 0)
+	    check_burnable(experiment->solution, err) < 0 ||
+	    provision_check(&experiment->needs, false, err) < 0)
 		return -1;
 	if (experiment->solution && !experiment->oracle.count &&
 	    fs_walk(experiment->solution, find_unwritable, experiment, &note) < 0)
@@ -118,7 +120,8 @@ load_agents(struct check *check, const struct strlist *folders)
 		for (size_t j = 0; result == 0 && j < check->experiments.count; j++)
 			result = experiment_check_hidden(&check->experiments.items[j],
 							 agent->folder, &fault);
-		if (result == 0 && check_burnable(agent->folder, &fault) == 0) {
+		if (result == 0 && check_burnable(agent->folder, &fault) == 0 &&
+		    provision_check(&agent->needs, true, &fault) == 0) {
 			all->count++;
 		} else {
 			agent_free(agent);

@@ -58,12 +58,18 @@ is_package(const char *text)
 	return isalnum((unsigned char)*text);
 }
 
+/* Of two files on the way up from one folder, either of which may be NULL. */
+static const char *
+nearer(const char *a, const char *b)
+{
+	return !b || (a && path_name(a) - a > path_name(b) - b) ? a : b;
+}
+
 int
 needs_read(json_object *settings, struct needs *needs, struct error *err)
 {
 	json_object *packages = json_get(settings, "packages");
 	json_object *pip = json_get(settings, "pip");
-	const char *nearest = json_count(packages) ? settings_file(packages) : NULL;
 
 	json_each (item, packages)
 		if (!is_package(json_as_str(item)))
@@ -79,12 +85,9 @@ needs_read(json_object *settings, struct needs *needs, struct error *err)
 			return settings_error(pip, err,
 					      "\"pip\" names a requirements file, but %s is none",
 					      needs->pip);
-		/* Both files lie on the way up from one folder, so the deeper is the nearer. */
-		const char *file = settings_file(pip);
-		if (!nearest || path_name(file) - file > path_name(nearest) - nearest)
-			nearest = file;
 	}
-	if (nearest) {
+	if (needs->packages.count || needs->pip) {
+		const char *nearest = nearer(settings_file(packages), settings_file(pip));
 		cleanup_free char *folder = path_parent(nearest);
 
 		needs->lock_path = path_join(folder, "packages.lock");

@@ -245,8 +245,8 @@ note_final(struct queue *queue, size_t index, json_object *result)
 static bool
 is_refused_key(const struct gate *gate, json_object *result)
 {
-	return !gate->worked &&
-	       (strstr(error_of(result), " 401") || strstr(error_of(result), " 403"));
+	return !gate->worked && (strstr(error_of(result), "answered 401") ||
+				 strstr(error_of(result), "answered 403"));
 }
 
 /* A "setup" that fails is the backend's by its cause too, but no wait will mend it. */

@@ -199,6 +199,11 @@ def test_the_evaluation_cannot_lie_where_the_agent_reads(labrun):
     assert "which the agent can read" in refusal(labrun, "bot", "bot/evals")
 
 
+def test_a_damaged_lock_is_refused(labrun):
+    experiment(labrun, GOOD + 'packages = [ "git" ];', {"packages.lock": "<<<<<<< HEAD\n"})
+    assert "exp/packages.lock" in refusal(labrun, "exp")
+
+
 def test_what_a_disc_cannot_hold_is_refused(labrun):
     os.mkfifo(experiment(labrun) / "workspace/pipe")
     assert "is a named pipe" in refusal(labrun, "exp")
