@@ -122,17 +122,17 @@ fs_write_all(int fd, const void *data, size_t len, struct error *err)
 }
 
 static int
-create(const char *path, mode_t mode, struct error *err)
+create(const char *path, int how, mode_t mode, struct error *err)
 {
-	int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, mode);
+	int fd = open(path, O_WRONLY | O_CREAT | how | O_NOFOLLOW | O_CLOEXEC, mode);
 
 	return fd < 0 ? error_errno(err, "%s", path) : fd;
 }
 
-int
-fs_write(const char *path, const void *data, size_t len, mode_t mode, struct error *err)
+static int
+write_file(const char *path, int how, mode_t mode, const void *data, size_t len, struct error *err)
 {
-	cleanup_close int fd = create(path, mode, err);
+	cleanup_close int fd = create(path, how, mode, err);
 
 	if (fd < 0)
 		return -1;
@@ -142,13 +142,25 @@ fs_write(const char *path, const void *data, size_t len, mode_t mode, struct err
 }
 
 int
+fs_write(const char *path, const void *data, size_t len, mode_t mode, struct error *err)
+{
+	return write_file(path, O_TRUNC, mode, data, len, err);
+}
+
+int
+fs_append(const char *path, const void *data, size_t len, struct error *err)
+{
+	return write_file(path, O_APPEND, 0644, data, len, err);
+}
+
+int
 fs_replace(const char *path, const void *data, size_t len, mode_t mode, struct error *err)
 {
 	char nonce[13];
 
 	hex_random(nonce, sizeof(nonce));
 	cleanup_free char *draft = xasprintf("%s.%s.tmp", path, nonce);
-	cleanup_close int fd = create(draft, mode, err);
+	cleanup_close int fd = create(draft, O_TRUNC, mode, err);
 	if (fd < 0)
 		return -1;
 	if (fs_write_all(fd, data, len, err) < 0 || fsync(fd) < 0 || rename(draft, path) < 0) {
@@ -168,7 +180,7 @@ fs_copy(const char *from, const char *to, mode_t mode, struct error *err)
 
 	if (source < 0)
 		return error_errno(err, "%s", from);
-	cleanup_close int target = create(to, mode, err);
+	cleanup_close int target = create(to, O_TRUNC, mode, err);
 	if (target < 0)
 		return -1;
 	while ((got = read_some(source, block, sizeof(block))) > 0)

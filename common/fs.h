@@ -25,6 +25,8 @@ int fs_read(const char *path, size_t limit, struct buf *out, struct error *err);
 int fs_write_all(int fd, const void *data, size_t len, struct error *err);
 /* Creates or truncates a file. It does not follow a link in the last part. */
 int fs_write(const char *path, const void *data, size_t len, mode_t mode, struct error *err);
+/* Adds to the end of a file, which it creates if need be. */
+int fs_append(const char *path, const void *data, size_t len, struct error *err);
 /* Replaces a file in one step: after a crash it is the old one or the new one. */
 int fs_replace(const char *path, const void *data, size_t len, mode_t mode, struct error *err);
 /* Copies the bytes of one file, as fs_write would write them. */

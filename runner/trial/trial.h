@@ -61,6 +61,8 @@ struct trial_plan {
 	/* Answers model calls in place of the relay. */
 	void (*answer)(void *context, const struct model_request *request,
 		       struct model_answer *answer);
+	const char *dialect; /* with answer: what relay_model_dialect would say */
+	const char *grader_dialect;
 	/* May add to the result and to the folder, just before both are sealed. */
 	int (*amend)(void *context, json_object *result, const char *folder, struct error *err);
 	/* An earlier trial's folder: its collected files are graded, and no agent runs. */

@@ -1,0 +1,59 @@
+/* The state of the resident labrun-guest, and the operations that the runner asks of it. */
+#ifndef LABRUN_GUEST_H
+#define LABRUN_GUEST_H
+
+#include "common/protocol.h"
+#include "guest-agent/mailbox.h"
+
+#define SCRATCH LAB_PRIVATE "/scratch"
+#define WORKSPACE SCRATCH "/workspace"
+#define PAYLOAD LAB_PRIVATE "/payload"
+#define PUMP_SOCKET LAB_PRIVATE "/pump.sock"
+#define SUBMISSION_SOCKET LAB_JUDGE "/submission.sock"
+
+/* Each is the id of a user and of its group. */
+enum {
+	UID_AGENT = 60901,
+	UID_GRADER,
+	UID_SUBMISSION,
+};
+
+/* Belongs to the worker thread, which does one operation at a time. */
+struct guest {
+	struct mailbox *requests;
+	struct mailbox *replies;
+	struct unit *agent; /* the unit that this trial's agent runs in */
+	bool expects_agent; /* else this VM only grades */
+	char *workdir;
+	struct strlist targets;
+	json_object *links; /* the author's links inside the targets: path to text */
+	int submission_listener;
+};
+
+/* Does one operation, and puts its outcome in the reply. */
+typedef int operation(struct guest *guest, json_object *args, struct message *reply,
+		      struct error *err);
+
+/* prepare.c: before the checkpoint. */
+operation do_prepare, do_settle;
+/* workspace.c */
+operation do_load, do_open, do_evaluation;
+/* seal.c */
+operation do_seal, do_read, do_verdict;
+/* run.c */
+operation do_run, do_probe;
+
+/* Serves requests for ever. */
+void *worker_main(void *guest);
+
+/* Makes the workspace read-only wherever it is seen, whatever was writable in it before. */
+int workspace_cover(const struct guest *guest, struct error *err);
+
+/* The program's commands. Each returns its exit status, or -1. */
+int serve_main(char **args, struct error *err);
+int pump_main(char **args, struct error *err);
+int launcher_main(char **args, struct error *err);
+int submission_main(char **args, struct error *err);
+int probe_main(char **args, struct error *err);
+
+#endif

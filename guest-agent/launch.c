@@ -1,0 +1,128 @@
+#include "guest-agent/launch.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/pidfd.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+#include "common/fs.h"
+#include "guest-agent/guest.h"
+#include "guest-agent/socket.h"
+
+int
+launch_send(int connection, json_object *command, const int stdio[3], struct error *err)
+{
+	cleanup_close int file = memfd_create("command", MFD_CLOEXEC);
+	const char *text = json_text(command);
+
+	if (file < 0)
+		return error_errno(err, "memfd_create");
+	if (fs_write_all(file, text, strlen(text), err) < 0)
+		return -1;
+	lseek(file, 0, SEEK_SET);
+	return socket_send_fds(connection, (int[]){ stdio[0], stdio[1], stdio[2], file }, 4, err);
+}
+
+int
+launch_wait(int connection)
+{
+	int status;
+
+	return read(connection, &status, sizeof(status)) == sizeof(status) ? status : SIGKILL;
+}
+
+static int
+become_command(const int fds[4], struct error *err)
+{
+	static const char *const defaults[] = { "HOME=" LAB_HOME, "PATH=" LAB_SEARCH_PATH,
+						"LANG=C.UTF-8", "SHELL=/bin/bash", NULL };
+	cleanup_strlist struct strlist argv = { 0 };
+	cleanup_strlist struct strlist env = { 0 };
+	cleanup_buf struct buf text = { 0 };
+
+	setsid();
+	signal(SIGPIPE, SIG_DFL);
+	for (int i = 0; i < 3; i++)
+		dup2(fds[i], i);
+	if (isatty(STDIN_FILENO))
+		ioctl(STDIN_FILENO, TIOCSCTTY, 0);
+	if (socket_read_all(fds[3], &text, err) < 0)
+		return -1;
+
+	cleanup_json json_object *command = json_parse(buf_str(&text), text.len, err);
+	const char *folder = json_str_or(command, "folder", LAB_HOME);
+	json_to_strlist(json_get(command, "argv"), &argv);
+	if (!argv.count)
+		return error_set(err, "no command came");
+	strlist_add_all(&env, defaults);
+	json_to_strlist(json_get(command, "env"), &env);
+	for (size_t i = 0; i < env.count; i++)
+		putenv(env.items[i]);
+	if (chdir(folder) < 0)
+		return error_errno(err, "%s", folder);
+	execvp(argv.items[0], argv.items);
+	return error_errno(err, "%s", argv.items[0]);
+}
+
+/* A process of its own for each command, so that commands can run side by side. */
+static void
+attend(int connection)
+{
+	struct error err;
+	int status = 0;
+	int fds[4];
+
+	signal(SIGCHLD, SIG_DFL);
+	if (socket_receive_fds(connection, fds, 4, &err) < 0)
+		return;
+	pid_t child = fork();
+	if (child == 0) {
+		become_command(fds, &err);
+		dprintf(STDERR_FILENO, "labrun-guest: %s\n", err.message);
+		_exit(127);
+	}
+	for (int i = 0; i < 4; i++)
+		close(fds[i]);
+	if (child < 0)
+		return;
+
+	struct pollfd waits[] = { { pidfd_open(child, 0), POLLIN, 0 }, { connection, POLLIN, 0 } };
+	while (poll(waits, 2, -1) < 0 && errno == EINTR)
+		continue;
+	if (!waits[0].revents) {
+		kill(child, SIGKILL);
+		kill(-child, SIGKILL);
+	}
+	waitpid(child, &status, 0);
+	fs_write_all(connection, &status, sizeof(status), &err);
+}
+
+int
+launcher_main(char **args, struct error *err)
+{
+	int connection;
+
+	(void)args;
+	/* Commands run as this same user, and must not trace it or take its descriptors. */
+	if (prctl(PR_SET_DUMPABLE, 0) < 0 || fs_write_all(STDOUT_FILENO, "", 1, err) < 0)
+		return error_errno(err, "start the launcher");
+	signal(SIGCHLD, SIG_IGN);
+	while (socket_receive_fds(STDIN_FILENO, &connection, 1, err) == 0) {
+		if (fork() == 0) {
+			/* If the launcher dies, its end of the socket must close with it. */
+			dup2(STDERR_FILENO, STDIN_FILENO);
+			dup2(STDERR_FILENO, STDOUT_FILENO);
+			attend(connection);
+			_exit(0);
+		}
+		close(connection);
+	}
+	return 0;
+}

@@ -1,0 +1,16 @@
+/*
+ * Starting a command inside a unit. Each unit's main process is a launcher, which is handed one
+ * connection for each command. The caller sends the command and its standard descriptors over that
+ * connection, and reads back how it ended. Closing the connection kills the command's group.
+ */
+#ifndef LABRUN_GUEST_LAUNCH_H
+#define LABRUN_GUEST_LAUNCH_H
+
+#include "common/json.h"
+
+/* command is {"argv": [...], "env": ["NAME=VALUE", ...], "folder": PATH}. */
+int launch_send(int connection, json_object *command, const int stdio[3], struct error *err);
+/* Waits for the end, and gives a status as waitpid does. A launcher that died counts as SIGKILL. */
+int launch_wait(int connection);
+
+#endif

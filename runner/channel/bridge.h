@@ -1,0 +1,33 @@
+/* Hands a guest's model calls to the relay, under the trial's grant, and streams the answers back.
+ */
+#ifndef LABRUN_RUNNER_BRIDGE_H
+#define LABRUN_RUNNER_BRIDGE_H
+
+#include <poll.h>
+
+#include "common/link.h"
+#include "runner/trial/trial.h"
+
+/* Who answers. All of it is borrowed; with neither a grant nor a plan, each call is refused. */
+struct bridge_route {
+	struct relay *relay;
+	const struct grant *grant;
+	const struct trial_plan *replay; /* a plan that has its own answers */
+	bool by_grader;
+};
+
+struct bridge;
+
+struct bridge *bridge_new(struct link *link);
+void bridge_free(struct bridge *bridge);
+/* Cuts the calls that are under way, and sends later ones by this route. */
+void bridge_set_route(struct bridge *bridge, struct bridge_route route);
+
+/* Takes a "call" or an "abort" from the guest. It may take the message's body. */
+int bridge_take(struct bridge *bridge, struct message *message, struct error *err);
+/* Passes on what the relay has sent, and keeps the grant alive. */
+int bridge_work(struct bridge *bridge, struct error *err);
+/* Waits for the relay, or for one of up to two other descriptors. */
+void bridge_wait(struct bridge *bridge, const struct pollfd *others, size_t count, int timeout_ms);
+
+#endif

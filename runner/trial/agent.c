@@ -1,0 +1,116 @@
+/* Running the agent. */
+#include <string.h>
+
+#include "common/protocol.h"
+#include "common/text.h"
+#include "runner/trial/steps.h"
+
+#define DENIALS_FLAGGED 5
+
+static bool
+mentions(const char *line, const char *const *words)
+{
+	for (; *words; words++)
+		if (strstr(line, *words))
+			return true;
+	return false;
+}
+
+/* Watching system calls would slow every trial, so this goes by what the agent printed. */
+static void
+flag_denials(struct trial *trial, const struct buf *log)
+{
+	const char *const *guarded = STRINGS(LAB_EVALUATION, LAB_JUDGE, LAB_PRIVATE, LAB_SOLUTION,
+					     "/dev/vport", "/dev/virtio-ports", "/dev/sr");
+	const char *const *denials = STRINGS("Permission denied", "not permitted", "No such file");
+	int flagged = 0;
+
+	for (size_t at = 0; at < log->len && flagged < DENIALS_FLAGGED;) {
+		size_t len = strcspn(log->data + at, "\n");
+		cleanup_free char *line = xstrndup(log->data + at, len < 200 ? len : 200);
+
+		if (mentions(line, guarded) && mentions(line, denials)) {
+			record_flag(trial, "denied_path", "agent.log shows: %s", line);
+			flagged++;
+		}
+		at += len + 1;
+	}
+}
+
+static void
+build_environment(const struct trial *trial, struct strlist *env)
+{
+	cleanup_free char *own_path = strlist_join(&trial->spec.provision->agent_path, ":");
+
+	strlist_add_all(env, STRINGS(GIT_TRUSTS_WORKSPACE));
+	if (*own_path)
+		strlist_addf(env, "PATH=%s:" LAB_SEARCH_PATH, own_path);
+	strlist_add_all(env, strlist_vector(&trial->plan->agent->env));
+	party_environment(trial, env);
+}
+
+/* Runs a command of the agent's, and takes its time from *left_ms. Returns 1 if it succeeded. */
+static int
+run_part(struct trial *trial, const char *const *argv, const struct strlist *env, bool is_setup,
+	 int64_t *left_ms, struct error *err)
+{
+	json_object *command = sandbox_command(trial->agent.name, argv, strlist_vector(env),
+					       trial->experiment->workdir, *left_ms);
+
+	json_set_bool(command, "services", is_setup);
+	cleanup_message struct message *reply = party_run(trial, &trial->agent, command, err);
+	if (!reply)
+		return -1;
+
+	const char *end = json_str_or(reply->head, "end", "");
+	int64_t status = json_int(reply->head, "status", -1);
+	int64_t elapsed = json_int(reply->head, "elapsed_ms", -1);
+	bool timeout = text_equal(end, "timeout");
+	if (elapsed < 0 || (!timeout && (status < 0 || status > 255)) ||
+	    !(timeout || text_equal(end, "exited") || text_equal(end, "signal") ||
+	      text_equal(end, "memory")))
+		return error_as(err, ERROR_GUEST, "the guest did not say how the agent ended");
+
+	*left_ms = elapsed < *left_ms ? *left_ms - elapsed : 0;
+	json_set_str(trial->result, "agent_end", end);
+	json_set(trial->result, "agent_exit", timeout ? NULL : json_object_new_int64(status));
+	flag_denials(trial, &reply->body);
+	return !timeout && status == 0;
+}
+
+int
+step_agent(struct trial *trial, struct error *err)
+{
+	const struct experiment *experiment = trial->experiment;
+	const struct agent *agent = trial->plan->agent;
+	const char *const *copy = STRINGS("cp", "-R", LAB_SOLUTION "/.", ".");
+	const char *const *argv = strlist_vector(&agent->command);
+	int64_t left_ms = 1000LL * experiment->agent.timeout;
+	cleanup_strlist struct strlist env = { 0 };
+	cleanup_strlist struct strlist models = { 0 };
+
+	if (agent->kind == AGENT_ORACLE)
+		argv = experiment->oracle.count ? strlist_vector(&experiment->oracle) : copy;
+	if (agent->kind == AGENT_NONE && (!trial->shell || trial->shell->as_grader)) {
+		json_set_str(trial->result, "agent_end", "exited");
+		json_set_int(trial->result, "agent_exit", 0);
+		return 0;
+	}
+
+	if (trial->plan->model)
+		strlist_add(&models, trial->plan->model);
+	build_environment(trial, &env);
+	if (party_open(trial, &trial->agent, &models, &trial->plan->budget, &env, err) < 0)
+		return -1;
+
+	/* Its setup is the agent's own code too: it has seen the task, and cannot void the trial.
+	 */
+	trial->exposed = true;
+	trial->sandbox->channel->guest_can_halt = experiment->agent.root;
+	int result = 1;
+	if (agent->setup.count)
+		result = run_part(trial, strlist_vector(&agent->setup), &env, true, &left_ms, err);
+	if (result > 0)
+		result = run_part(trial, argv, &env, false, &left_ms, err);
+	return result < 0 ? -1 : 0;
+}

@@ -1,0 +1,70 @@
+/* Burning the discs that a VM needs before grading: the tools and the payload. */
+#include "common/fs.h"
+#include "common/protocol.h"
+#include "runner/trial/steps.h"
+
+static int
+burn_payload(struct trial *trial, struct error *err)
+{
+	const struct experiment *experiment = trial->experiment;
+	const struct agent *agent = trial->plan->agent;
+	CLEANUP(disc_content_free) struct disc_content content = { 0 };
+
+	disc_content_add(&content, experiment->task, "task.md");
+	if (experiment->workspace)
+		disc_content_add(&content, experiment->workspace, "workspace");
+	if (!trial->grades_apart && agent->kind == AGENT_FOLDER)
+		disc_content_add(&content, agent->folder, "agent");
+	if (!trial->grades_apart && agent->kind == AGENT_ORACLE && experiment->solution)
+		disc_content_add(&content, experiment->solution, "solution");
+	return disc_burn(&content, LABEL_PAYLOAD, &trial->payload, err);
+}
+
+static int
+read_collected(struct trial *trial, struct error *err)
+{
+	cleanup_free char *path = path_join(trial->plan->regrade, "targets.json");
+
+	trial->grades_apart = true;
+	trial->collected = json_read(path, LINK_BODY_MAX, err);
+	return trial->collected ? 0 : -1;
+}
+
+int
+step_burn(struct trial *trial, struct error *err)
+{
+	const struct experiment *experiment = trial->experiment;
+	const struct agent *agent = trial->plan->agent;
+
+	if (trial->plan->regrade && read_collected(trial, err) < 0)
+		return -1;
+
+	/* Grading apart from the agent needs neither its packages nor its memory. */
+	bool apart = trial->grades_apart && experiment->grader.fresh_vm;
+	const struct toolset *toolset = lab_toolset(trial->lab, experiment, apart ? NULL : agent);
+	if (!toolset)
+		return error_set(err, "the packages have not been prepared");
+	trial->spec = (struct sandbox_spec){ .tools = &trial->tools,
+					     .provision = &toolset->provision,
+					     .memory_mb = experiment->vm.memory_mb,
+					     .cpus = experiment->vm.cpus,
+					     .disk_mb = experiment->vm.disk_mb };
+	if (!apart && agent->memory_mb > trial->spec.memory_mb)
+		trial->spec.memory_mb = agent->memory_mb;
+
+	disc_release(&trial->tools);
+	disc_release(&trial->payload);
+	if (disc_burn(&toolset->content, LABEL_TOOLS, &trial->tools, err) < 0 ||
+	    burn_payload(trial, err) < 0)
+		return -1;
+
+	json_object *inputs = json_get(trial->result, "inputs");
+	bool second = json_get(inputs, "tools") != NULL;
+	json_set_str(inputs, second ? "grading_tools" : "tools", trial->tools.sha256);
+	json_set_str(inputs, second ? "grading_payload" : "payload", trial->payload.sha256);
+	if (!second) {
+		json_set(inputs, "packages", json_copy(toolset->provision.record));
+		json_set_int(json_get(trial->result, "limits"), "memory_mb", trial->spec.memory_mb);
+	}
+	return 0;
+}

@@ -1,0 +1,177 @@
+/* Bringing the agent's files into the evidence. */
+#include <errno.h>
+#include <string.h>
+
+#include "common/fs.h"
+#include "common/protocol.h"
+#include "common/text.h"
+#include "runner/trial/listing.h"
+#include "runner/trial/steps.h"
+
+#define PIECES_MAX 1000
+
+struct transfer {
+	struct trial *trial;
+	char *folder;
+	json_object *pieces; /* what the next read will ask for */
+	size_t bytes;
+};
+
+static int
+local_fault(struct trial *trial)
+{
+	trial->cause = "controller";
+	return -1;
+}
+
+static int
+read_pieces(struct transfer *transfer, struct error *err)
+{
+	cleanup_json json_object *pieces = steal(transfer->pieces);
+	size_t expected = transfer->bytes;
+	size_t at = 0;
+
+	transfer->bytes = 0;
+	if (!pieces)
+		return 0;
+
+	json_object *args = json_object_new_object();
+	json_set(args, "pieces", json_object_get(pieces));
+	cleanup_message struct message *reply =
+		channel_call(transfer->trial->sandbox->channel, "read", args, SANDBOX_STEP_S, err);
+	if (!reply)
+		return -1;
+	if (reply->body.len != expected)
+		return error_as(err, ERROR_GUEST,
+				"the guest sent more or less of a file than it listed");
+	json_each (piece, pieces) {
+		cleanup_free char *path = path_join(transfer->folder, json_str(piece, "path"));
+		size_t len = (size_t)json_int(piece, "length", 0);
+
+		if (fs_append(path, reply->body.data + at, len, err) < 0)
+			return local_fault(transfer->trial);
+		at += len;
+	}
+	return 0;
+}
+
+static int
+ask_for(struct transfer *transfer, json_object *file, struct error *err)
+{
+	size_t size = (size_t)json_int(file, "size", 0);
+
+	for (size_t offset = 0, len; offset < size; offset += len) {
+		len = COLLECT_BATCH - transfer->bytes;
+		if (len > size - offset)
+			len = size - offset;
+		if (!transfer->pieces)
+			transfer->pieces = json_object_new_array();
+
+		json_object *piece = json_append(transfer->pieces, json_object_new_object());
+		json_set_str(piece, "path", json_str(file, "path"));
+		json_set_int(piece, "offset", (int64_t)offset);
+		json_set_int(piece, "length", (int64_t)len);
+		transfer->bytes += len;
+		if ((transfer->bytes == COLLECT_BATCH ||
+		     json_count(transfer->pieces) == PIECES_MAX) &&
+		    read_pieces(transfer, err) < 0)
+			return -1;
+	}
+	return 0;
+}
+
+static bool
+matches(const char *path, json_object *file)
+{
+	char hash[SHA256_HEX];
+	struct error ignored;
+	struct stat info;
+
+	return lstat(path, &info) == 0 && S_ISREG(info.st_mode) &&
+	       info.st_size == json_int(file, "size", -1) &&
+	       sha256_file(path, hash, NULL, &ignored) == 0 &&
+	       text_equal(hash, json_str(file, "sha256"));
+}
+
+/* A link in the author's workspace must not let a guest test what the controller's files hold. */
+static bool
+is_reached_directly(const char *workspace, const char *name)
+{
+	for (const char *slash = strchr(name, '/'); slash; slash = strchr(slash + 1, '/')) {
+		cleanup_free char *folder =
+			xasprintf("%s/%.*s", workspace, (int)(slash - name), name);
+		struct stat info;
+
+		if (lstat(folder, &info) < 0 || !S_ISDIR(info.st_mode))
+			return false;
+	}
+	return true;
+}
+
+static int
+fetch(struct transfer *transfer, json_object *file, struct error *err)
+{
+	const char *workspace = transfer->trial->experiment->workspace;
+	const char *name = json_str(file, "path");
+	cleanup_free char *path = path_join(transfer->folder, name);
+	cleanup_free char *original = workspace ? path_join(workspace, name) : NULL;
+	mode_t mode = json_flag(file, "executable", false) ? 0755 : 0644;
+
+	/* Were this the controller's fault, an agent could void its trial with two such names. */
+	if (access(path, F_OK) == 0 || errno == ENOTDIR)
+		return error_as(
+			err, ERROR_GUEST,
+			"this file system cannot tell \"%.200s\" from another of the agent's names",
+			name);
+	if (fs_make_parent(path, 0755, err) < 0)
+		return local_fault(transfer->trial);
+	/* What the agent left alone need not cross the channel. */
+	if (original && is_reached_directly(workspace, name) && matches(original, file))
+		return fs_copy(original, path, mode, err) < 0 ? local_fault(transfer->trial) : 0;
+	if (fs_write(path, "", 0, mode, err) < 0)
+		return local_fault(transfer->trial);
+	return ask_for(transfer, file, err);
+}
+
+static int
+fetch_all(struct transfer *transfer, json_object *files, struct error *err)
+{
+	if (fs_make_folder(transfer->folder, 0755, err) < 0)
+		return local_fault(transfer->trial);
+	json_each (file, files)
+		if (fetch(transfer, file, err) < 0)
+			return -1;
+	if (read_pieces(transfer, err) < 0)
+		return -1;
+	json_each (file, files) {
+		cleanup_free char *path = path_join(transfer->folder, json_str(file, "path"));
+
+		if (!matches(path, file))
+			return error_as(err, ERROR_GUEST,
+					"\"%.200s\" does not match the hash that the guest listed",
+					json_str(file, "path"));
+	}
+	return 0;
+}
+
+int
+files_collect(struct trial *trial, json_object *listing, struct error *err)
+{
+	const struct experiment *experiment = trial->experiment;
+	cleanup_json json_object *collected =
+		listing_check(listing, &experiment->writable, experiment->workspace, err);
+	cleanup_free char *folder = record_path(trial, "files");
+	struct transfer transfer = { .trial = trial, .folder = folder };
+	struct error ignored;
+
+	if (!collected)
+		return -1;
+
+	int result = fetch_all(&transfer, json_get(collected, "files"), err);
+	json_object_put(transfer.pieces);
+	if (result < 0)
+		fs_remove(folder, &ignored);
+	else
+		trial->collected = steal(collected);
+	return result;
+}

@@ -1,0 +1,42 @@
+/* The inside of a lab, for the files of this folder. */
+#ifndef LABRUN_RUNNER_LAB_H
+#define LABRUN_RUNNER_LAB_H
+
+#include <pthread.h>
+#include <sys/queue.h>
+
+#include "runner/image/image.h"
+#include "runner/packages/provision.h"
+#include "runner/trial/trial.h"
+
+/* What goes on the tools disc for one set of needs. */
+struct toolset {
+	char *key;
+	struct provision provision;
+	struct disc_content content;
+	SLIST_ENTRY(toolset) list;
+};
+
+struct lab {
+	json_object *config;
+	struct lab_options options;
+	struct backend *backend;
+	struct image image;            /* zeroed where the backend's settings name the base */
+	char image_id[LABRUN_ID_SIZE]; /* from store_image */
+	char identity[LABRUN_ID_SIZE]; /* of the base */
+	struct disc_content tools;     /* what is on every tools disc */
+	int silence_s;
+	bool warm;
+
+	pthread_mutex_t lock; /* over the rest */
+	SLIST_HEAD(, toolset) toolsets;
+	TAILQ_HEAD(, sandbox) idle; /* running VMs that have a checkpoint, the oldest first */
+	size_t busy;
+	size_t most_busy;
+};
+
+/* What lab_prepare made for these, or NULL. With no agent, it is for a VM that only grades. */
+const struct toolset *lab_toolset(struct lab *lab, const struct experiment *experiment,
+				  const struct agent *agent);
+
+#endif

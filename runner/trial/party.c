@@ -1,0 +1,191 @@
+/* What the agent's and the grader's runs share: environment, model access, and the log. */
+#include <string.h>
+
+#include "common/fs.h"
+#include "common/protocol.h"
+#include "common/text.h"
+#include "runner/trial/steps.h"
+
+#define SHELL_MAX_S (7 * 24 * 3600)
+#define OUTAGE_TOLERATED_MS 10000
+
+static const struct {
+	const char *url_variable;
+	const char *path;
+	const char *key_variable;
+} sdks[] = {
+	{ "OPENAI_BASE_URL", "/v1", "OPENAI_API_KEY" },
+	{ "OPENAI_API_BASE", "/v1", "OPENAI_API_KEY" },
+	{ "ANTHROPIC_BASE_URL", "", "ANTHROPIC_API_KEY" },
+	{ "GOOGLE_GEMINI_BASE_URL", "", "GEMINI_API_KEY" },
+	{ "GEMINI_API_BASE", "/v1beta", "GEMINI_API_KEY" },
+};
+
+void
+party_environment(const struct trial *trial, struct strlist *env)
+{
+	const struct experiment *experiment = trial->experiment;
+	cleanup_buf struct buf targets = { 0 };
+
+	for (size_t i = 0; i < experiment->writable.count; i++)
+		buf_printf(&targets, "%s%s/%s", i ? "\n" : "", experiment->workdir,
+			   experiment->writable.items[i]);
+	strlist_add(env, "LAB_TASK=" LAB_TASK);
+	strlist_addf(env, "LAB_WORKSPACE=%s", experiment->workdir);
+	strlist_addf(env, "LAB_WRITABLE=%s", buf_str(&targets));
+}
+
+static int
+open_grant(struct trial *trial, struct party *party, const struct strlist *models,
+	   const struct budget *budget, struct error *err)
+{
+	struct grant_request request = { models, *budget, trial->plan->run, trial->plan->run_usd };
+	struct relay *relay = trial->lab->options.relay;
+
+	if ((relay ? grant_open(relay, &request, &party->grant, err)
+		   : error_set(err, "no relay")) == 0)
+		return 0;
+	trial->cause = "controller";
+	return -1;
+}
+
+int
+party_open(struct trial *trial, struct party *party, const struct strlist *models,
+	   const struct budget *budget, struct strlist *env, struct error *err)
+{
+	const struct trial_plan *plan = trial->plan;
+	struct bridge_route route = { .by_grader = party == &trial->grader };
+	const char *dialect = route.by_grader ? plan->grader_dialect : plan->dialect;
+
+	for (size_t i = 0; i < COUNT_OF(sdks); i++) {
+		strlist_addf(env, "%s=http://127.0.0.1:%d%s", sdks[i].url_variable, MODEL_PORT,
+			     sdks[i].path);
+		strlist_addf(env, "%s=labrun-placeholder", sdks[i].key_variable);
+	}
+	if (!models->count || trial->shell)
+		return 0;
+	if (plan->answer) {
+		route.replay = plan;
+	} else {
+		if (open_grant(trial, party, models, budget, err) < 0)
+			return -1;
+		route.relay = trial->lab->options.relay;
+		route.grant = &party->grant;
+		dialect = relay_model_dialect(route.relay, models->items[0]);
+	}
+	strlist_addf(env, "LAB_MODEL=%s", models->items[0]);
+	if (dialect)
+		strlist_addf(env, "LAB_DIALECT=%s", dialect);
+	bridge_set_route(trial->sandbox->channel->bridge, route);
+	return 0;
+}
+
+static void
+record_usage(struct trial *trial, const struct party *party)
+{
+	json_object *usage = json_set(trial->result, party->usage_field, json_object_new_object());
+	json_object *relay = json_get(trial->result, "relay");
+	int64_t refusals = json_int(party->state, "refusals", 0);
+	bool overrun = json_flag(party->state, "overrun", false);
+
+	for (const char *const *name = STRINGS("calls", "tokens", "usd"); *name; name++)
+		json_set(usage, *name, json_copy(json_get(party->state, *name)));
+	if (!relay)
+		relay = json_set(trial->result, "relay", json_object_new_object());
+	json_set(relay, "allowed", json_copy(json_get(party->state, "allowed")));
+	json_set_bool(relay, "hard_cap",
+		      json_flag(relay, "hard_cap", true) &&
+			      json_flag(party->state, "hard_cap", false));
+	json_set_bool(relay, "overrun", json_flag(relay, "overrun", false) || overrun);
+	if (refusals)
+		record_flag(trial, "relay_refusal", "the relay refused %lld of the %s's requests",
+			    (long long)refusals, party->name);
+	if (overrun)
+		record_flag(trial, "usage_overrun",
+			    "a call of the %s cost more than its reservation", party->name);
+}
+
+int
+party_close(struct trial *trial, struct party *party, struct error *err)
+{
+	if (trial->sandbox && trial->sandbox->channel)
+		bridge_set_route(trial->sandbox->channel->bridge, (struct bridge_route){ 0 });
+	if (!*party->grant.id)
+		return 0;
+
+	cleanup_free char *path = record_path(trial, party->transcript);
+	party->state = grant_close(trial->lab->options.relay, &party->grant, path, err);
+	if (!party->state) {
+		trial->cause = "controller";
+		return -1;
+	}
+	record_usage(trial, party);
+
+	const char *cap = json_str(party->state, "cap");
+	if (text_equal(cap, "run") || text_equal(cap, "day")) {
+		trial->cause = text_equal(cap, "run") ? "run_cap" : "day_cap";
+		return error_as(err, ERROR_CANCELLED, "the %s's cap is spent", cap);
+	}
+	if (json_str(party->state, "provider_fault")) {
+		trial->cause = "provider";
+		return error_set(err, "the %s's last model call failed: %s", party->name,
+				 json_str(party->state, "provider_fault"));
+	}
+	return 0;
+}
+
+static struct message *
+run_shell(struct trial *trial, json_object *command, struct error *err)
+{
+	struct channel *channel = trial->sandbox->channel;
+	struct shell *shell = trial->shell;
+	cleanup_free char *term = xasprintf("TERM=%s", getenv("TERM") ? getenv("TERM") : "dumb");
+
+	json_set(command, "argv", json_new_strings(strlist_vector(&shell->command)));
+	json_append(json_get(command, "env"), json_new_text(term, strlen(term)));
+	json_set_int(command, "timeout_ms", 1000LL * SHELL_MAX_S);
+	json_set_bool(command, "interactive", true);
+	json_set_bool(command, "terminal", shell->terminal);
+	channel->console = shell->console;
+	struct message *reply = channel_call(channel, "run", command, SHELL_MAX_S, err);
+	channel->console = NULL;
+	if (reply)
+		shell->status = (int)(json_int(reply->head, "status", 1) & 0xff);
+	return reply;
+}
+
+struct message *
+party_run(struct trial *trial, const struct party *party, json_object *command, struct error *err)
+{
+	struct channel *channel = trial->sandbox->channel;
+	int64_t outage_before = channel->outage_ms;
+	int timeout_s = (int)(json_int(command, "timeout_ms", 0) / 1000);
+	cleanup_free char *log = xasprintf("%s.log", party->name);
+
+	if (trial->shell && trial->shell->as_grader == (party == &trial->grader) &&
+	    !json_flag(command, "services", false))
+		return run_shell(trial, command, err);
+
+	cleanup_message struct message *reply =
+		channel_call(channel, "run", command, timeout_s + 3 * trial->lab->silence_s, err);
+	if (!reply)
+		return NULL;
+	if (reply->body.len > LOG_MAX + 100) {
+		error_as(err, ERROR_GUEST, "the guest sent a log over the limit of %d bytes",
+			 LOG_MAX);
+		return NULL;
+	}
+	if (record_append(trial, log, &reply->body, err) < 0) {
+		trial->cause = "controller";
+		return NULL;
+	}
+	if (json_int(reply->head, "left_out", 0) > 0)
+		record_flag(trial, "output_cut", "the middle of %s is left out", log);
+	if (text_equal(json_str(reply->head, "end"), "timeout") &&
+	    channel->outage_ms - outage_before > OUTAGE_TOLERATED_MS) {
+		error_set(err, "the %s ran out of time while the hypervisor was out of reach",
+			  party->name);
+		return NULL;
+	}
+	return steal(reply);
+}

@@ -1,0 +1,61 @@
+/* One VM: from the base image or its checkpoint, to labrun-guest waiting for an experiment. */
+#ifndef LABRUN_RUNNER_SANDBOX_H
+#define LABRUN_RUNNER_SANDBOX_H
+
+#include "runner/backend/owner.h"
+#include "runner/channel/channel.h"
+#include "runner/trial/lab.h"
+
+/* The most that a trusted step may take: an install, a set-up, or copying a workspace. */
+#define SANDBOX_STEP_S 1800
+
+enum drive {
+	DRIVE_TOOLS,
+	DRIVE_PAYLOAD,
+	DRIVE_EVALUATION,
+	DRIVE_COUNT,
+};
+
+struct sandbox_spec {
+	const struct disc *tools;
+	const struct provision
+		*provision; /* NULL for a bare VM, with no users, units or checkpoint */
+	int memory_mb;
+	int cpus;
+	int disk_mb;
+};
+
+struct sandbox {
+	struct lab *lab;
+	char key[SHA256_HEX]; /* of all that goes into its checkpoint */
+	struct owner owner;
+	struct labrun_vm *vm;
+	bool has_checkpoint;
+	bool started_warm;
+	bool holds_disc[DRIVE_COUNT];
+	struct channel *channel; /* from sandbox_start on */
+	json_object *settings;   /* the VM's definition, as last read back */
+	TAILQ_ENTRY(sandbox) list;
+};
+
+/* Gives a sandbox that has no VM a stopped clone. */
+int sandbox_clone(struct sandbox *sandbox, const struct sandbox_spec *spec, struct error *err);
+/* Rolls back, or boots. A checkpoint that does not work is replaced. */
+int sandbox_start(struct sandbox *sandbox, const struct sandbox_spec *spec, struct error *err);
+/* Inserts a disc, and has the guest do the operation that reads it. Takes over args. */
+int sandbox_feed(struct sandbox *sandbox, enum drive drive, const struct disc *disc,
+		 const char *operation, json_object *args, struct error *err);
+/* Takes a trial's discs out. */
+int sandbox_eject(struct sandbox *sandbox, struct error *err);
+/* Removes its VM, if it has one. One that will not go is left to a later sweep. */
+void sandbox_destroy(struct sandbox *sandbox);
+
+/* The arguments of the guest's "run", for user "root", "agent" or "grader". */
+json_object *sandbox_command(const char *user, const char *const *argv, const char *const *env,
+			     const char *folder, int64_t timeout_ms);
+/* Runs a command that must succeed, and appends its output unless output is NULL. */
+int sandbox_run_trusted(struct sandbox *sandbox, const char *user, const char *const *argv,
+			const char *const *env, const char *folder, struct buf *output,
+			struct error *err);
+
+#endif

@@ -1,0 +1,41 @@
+/* The seal: the agent is killed, its grant is closed, and its targets are collected. */
+#include "common/protocol.h"
+#include "runner/trial/steps.h"
+
+static void
+flag_what_was_stopped(struct trial *trial, json_object *head)
+{
+	json_object *first = json_at(json_get(trial->collected, "dropped"), 0);
+	int64_t lingering = json_int(head, "lingering", 0);
+	int64_t drops = json_int(head, "drops", 0);
+
+	if (lingering > 0)
+		record_flag(trial, "lingering_process",
+			    "the agent left %lld running, such as \"%.32s\"", (long long)lingering,
+			    json_str_or(head, "lingering_name", "?"));
+	if (first)
+		record_flag(trial, "dropped_file", "%lld not collected, such as \"%.200s\": %s",
+			    (long long)drops, json_str(first, "path"), json_str(first, "reason"));
+}
+
+int
+step_seal(struct trial *trial, struct error *err)
+{
+	cleanup_message struct message *reply =
+		channel_call(trial->sandbox->channel, "seal", NULL, SANDBOX_STEP_S, err);
+
+	if (!reply || party_close(trial, &trial->agent, err) < 0)
+		return -1;
+	if (json_str(trial->agent.state, "cap"))
+		json_set_str(trial->result, "agent_end", "budget");
+
+	cleanup_json json_object *listing = json_parse(buf_str(&reply->body), reply->body.len, err);
+	if (!listing) {
+		err->kind = ERROR_GUEST;
+		return error_wrap(err, "the guest's list of files");
+	}
+	if (files_collect(trial, listing, err) < 0)
+		return -1;
+	flag_what_was_stopped(trial, reply->head);
+	return 0;
+}

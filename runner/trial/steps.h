@@ -1,0 +1,85 @@
+/* A trial's state, and its steps. Each step is in the file that has its name. */
+#ifndef LABRUN_RUNNER_STEPS_H
+#define LABRUN_RUNNER_STEPS_H
+
+#include "runner/trial/pool.h"
+
+/* The agent or the grader, as a user of models. */
+struct party {
+	const char *name; /* the user of the guest's "run" */
+	const char *transcript;
+	const char *usage_field;
+	struct grant grant;
+	json_object *state; /* the relay's last word on the grant */
+};
+
+/* A shell in place of the agent or of the grader. */
+struct shell {
+	bool as_grader;
+	bool terminal;
+	struct strlist command;
+	struct console *console;
+	int status; /* set once it has ended */
+};
+
+struct trial {
+	struct lab *lab;
+	const struct trial_plan *plan;
+	const struct experiment *experiment;
+	struct shell *shell;
+
+	struct sandbox_spec spec;
+	struct disc tools;
+	struct disc payload;
+	struct sandbox *sandbox;
+	bool grades_apart; /* this VM has had no agent, and grades files from elsewhere */
+	bool exposed; /* the agent or its files are in this VM, so the guest's faults are its own */
+
+	struct party agent;
+	struct party grader;
+	json_object *collected; /* targets.json */
+	json_object *isolation;
+	json_object *result;
+	const char
+		*cause; /* of a failure, where the step that failed knows better than its table */
+};
+
+typedef int step_fn(struct trial *trial, struct error *err);
+
+step_fn step_burn, step_clone, step_start, step_selfcheck, step_agent, step_seal, step_grade;
+
+/* Runs a plan with a shell in it, as trial_run does. */
+json_object *trial_run_shell(struct lab *lab, const struct trial_plan *plan, struct shell *shell,
+			     struct error *err);
+
+/* party.c: what the agent's and the grader's runs share. */
+
+/* Adds the variables that both get. */
+void party_environment(const struct trial *trial, struct strlist *env);
+/* Opens the party's way to these models, and adds the SDKs' variables. */
+int party_open(struct trial *trial, struct party *party, const struct strlist *models,
+	       const struct budget *budget, struct strlist *env, struct error *err);
+/* Closes it, and records the usage. Fails if the provider, or a cap not the trial's, cut it short.
+ */
+int party_close(struct trial *trial, struct party *party, struct error *err);
+/* Runs a command, from sandbox_command, and appends its output to the party's log. */
+struct message *party_run(struct trial *trial, const struct party *party, json_object *command,
+			  struct error *err);
+
+/* files.c: brings the files of the guest's listing into the evidence, and sets trial->collected. */
+int files_collect(struct trial *trial, json_object *listing, struct error *err);
+
+/* record.c: the result, and the evidence folder. */
+json_object *record_begin(const struct trial *trial);
+/* A path in the trial's folder, for the caller to free. */
+char *record_path(const struct trial *trial, const char *name);
+int record_append(const struct trial *trial, const char *name, const struct buf *content,
+		  struct error *err);
+void record_flag(struct trial *trial, const char *kind, const char *fmt, ...) PRINTF_LIKE(3, 4);
+void record_failure(struct trial *trial, const struct error *failure);
+/* Writes all the evidence that is still missing, but for result.json. */
+step_fn record_complete;
+/* Writes result.json, and seals the folder. */
+step_fn record_seal;
+
+#endif
