@@ -94,7 +94,8 @@ struct labrun_file {
 
 struct labrun_vm_spec {
 	size_t size;
-	const char *mark;  /* the owner's mark: up to 128 of A-Z a-z 0-9 . _ - */
+	/* The owner's mark: up to 128 of A-Z a-z 0-9 . _ -. Up to its first dot, it names the controller. */
+	const char *mark;
 	const char *image; /* the id from store_image; NULL for the base that the settings name */
 	uint32_t memory_mb;
 	uint32_t cpus;

@@ -31,7 +31,7 @@ void
 messages_free(struct messages *messages)
 {
 	for (size_t i = 0; i < messages->count; i++)
-		message_free(&messages->items[i]);
+		message_clear(&messages->items[i]);
 	free(messages->items);
 }
 
@@ -58,7 +58,7 @@ message_add_call(struct message *message, const char *id, const char *name)
 }
 
 void
-message_free(struct message *message)
+message_clear(struct message *message)
 {
 	for (size_t i = 0; i < message->call_count; i++) {
 		buf_free(&message->calls[i].id);

@@ -57,7 +57,7 @@ struct tool_call *message_add_call(struct message *message, const char *id, cons
 /* Feeds a response body to the dialect: JSON, a JSON array of events, or an event stream. */
 void message_read_answer(struct message *answer, const struct message_dialect *dialect,
 			 json_object *body);
-void message_free(struct message *message);
+void message_clear(struct message *message);
 
 /* Appends a string as it is, and any other value but null as JSON. */
 void message_add_value(struct buf *text, json_object *value);

@@ -71,7 +71,7 @@ read_answer(json_object *event, struct message *answer)
 
 	if (json_count(output)) {
 		/* The closing event repeats everything, so the pieces matter only if it is lost. */
-		message_free(answer);
+		message_clear(answer);
 		json_each (whole, output)
 			read_agent_item(whole, answer);
 	} else if (text_equal(type, "response.output_text.delta")) {

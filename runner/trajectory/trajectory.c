@@ -275,7 +275,7 @@ add_call(struct trajectory *trajectory, json_object *call)
 {
 	const struct message_dialect *dialect = conversation_dialect(call);
 	CLEANUP(messages_free) struct messages messages = { 0 };
-	CLEANUP(message_free) struct message answer = { .role = MESSAGE_AGENT };
+	CLEANUP(message_clear) struct message answer = { .role = MESSAGE_AGENT };
 
 	trajectory->usd += json_number(call, "usd", 0);
 	if (dialect) {
