@@ -159,6 +159,11 @@ def held_marks(pid):
     return [link for link in links if link.parent.parent.name == "owners"]
 
 
+def children(pid):
+    listed = (path.read_text() for path in Path(f"/proc/{pid}/task").glob("*/children"))
+    return {child: Path(f"/proc/{child}/comm").read_text() for child in " ".join(listed).split()}
+
+
 def test_a_second_process_runs_beside_the_first_and_ctrl_c_leaves_nothing(lab):
     quick_experiments(lab, 2)
     shutil.copytree(SOURCE / "examples/agents/reference", lab.folder / "bot")
@@ -169,6 +174,7 @@ def test_a_second_process_runs_beside_the_first_and_ctrl_c_leaves_nothing(lab):
         try:
             wait_for(first, lambda: provider.requests)
             (mark,) = held_marks(first.pid)
+            started = children(first.pid)
             lab("run", "all/t0", "--agent", "none", "--out", "two")
             assert first.poll() is None and not results(lab.folder / "one")
         finally:
@@ -182,5 +188,7 @@ def test_a_second_process_runs_beside_the_first_and_ctrl_c_leaves_nothing(lab):
     assert not (lab.folder / "one/incomplete").exists()
     lab("verify", "one")
     lab("verify", "two")
+    assert any(name.startswith("qemu") for name in started.values())
+    assert not any(Path(f"/proc/{child}/exe").exists() for child in started)
     # Its VM is gone, or stopped and parked for the next run.
     assert not mark.exists() or Path(f"{mark}.parked").exists()
