@@ -21,7 +21,7 @@ carrier_open(struct carrier *carrier, struct backend *backend, struct labrun_vm 
 	struct labrun_call call = backend_call(CARRIER_CALL_S);
 
 	*carrier = (struct carrier){ .backend = backend, .vm = vm, .stream = -1 };
-	if (!backend->table.open_stream || getenv("LABRUN_NO_STREAM"))
+	if (!backend->table.open_stream)
 		return 0;
 	if (backend->table.open_stream(vm, &carrier->stream, &call) < 0) {
 		carrier->stream = -1;

@@ -28,7 +28,6 @@ struct carrier {
 	int64_t next_at;
 };
 
-/* With $LABRUN_NO_STREAM set, it uses the guest agent even where the backend has a stream. */
 int carrier_open(struct carrier *carrier, struct backend *backend, struct labrun_vm *vm,
 		 struct error *err);
 void carrier_close(struct carrier *carrier);

@@ -177,7 +177,7 @@ channel_call(struct channel *channel, const char *operation, json_object *args, 
 	while (!reply) {
 		if (turn(channel, &reply, err) < 0)
 			return NULL;
-		if (!reply && clock_ms() > deadline + channel->outage_ms) {
+		if (clock_ms() > deadline + channel->outage_ms) {
 			blame_guest(err, "the guest did not finish \"%s\" within %d s", operation,
 				    timeout_s);
 			return NULL;

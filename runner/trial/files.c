@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <string.h>
 
+#include "common/clock.h"
 #include "common/fs.h"
 #include "common/protocol.h"
 #include "common/text.h"
@@ -15,6 +16,7 @@ struct transfer {
 	char *folder;
 	json_object *pieces; /* what the next read will ask for */
 	size_t bytes;
+	int64_t deadline;
 };
 
 static int
@@ -35,10 +37,11 @@ read_pieces(struct transfer *transfer, struct error *err)
 	if (!pieces)
 		return 0;
 
+	int seconds_left = (int)((transfer->deadline - clock_ms()) / 1000);
 	json_object *args = json_object_new_object();
 	json_set(args, "pieces", json_object_get(pieces));
 	cleanup_message struct message *reply =
-		channel_call(transfer->trial->sandbox->channel, "read", args, SANDBOX_STEP_S, err);
+		channel_call(transfer->trial->sandbox->channel, "read", args, seconds_left, err);
 	if (!reply)
 		return -1;
 	if (reply->body.len != expected)
@@ -161,7 +164,9 @@ files_collect(struct trial *trial, json_object *listing, struct error *err)
 	cleanup_json json_object *collected =
 		listing_check(listing, &experiment->writable, experiment->workspace, err);
 	cleanup_free char *folder = record_path(trial, "files");
-	struct transfer transfer = { .trial = trial, .folder = folder };
+	struct transfer transfer = { .trial = trial,
+				     .folder = folder,
+				     .deadline = clock_ms() + 1000LL * collect_limit_s(trial) };
 	struct error ignored;
 
 	if (!collected)

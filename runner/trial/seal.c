@@ -22,7 +22,7 @@ int
 step_seal(struct trial *trial, struct error *err)
 {
 	cleanup_message struct message *reply =
-		channel_call(trial->sandbox->channel, "seal", NULL, SANDBOX_STEP_S, err);
+		channel_call(trial->sandbox->channel, "seal", NULL, collect_limit_s(trial), err);
 
 	if (!reply || party_close(trial, &trial->agent, err) < 0)
 		return -1;

@@ -66,6 +66,13 @@ int party_close(struct trial *trial, struct party *party, struct error *err);
 struct message *party_run(struct trial *trial, const struct party *party, json_object *command,
 			  struct error *err);
 
+/* How long a guest that still answers may take over the seal, and again over sending the files. */
+static inline int
+collect_limit_s(const struct trial *trial)
+{
+	return 20 * trial->lab->silence_s;
+}
+
 /* files.c: brings the files of the guest's listing into the evidence, and sets trial->collected. */
 int files_collect(struct trial *trial, json_object *listing, struct error *err);
 

@@ -34,10 +34,10 @@ def mangled(change):
     """A guest whose bytes go through change, from the seal on."""
 
     class Mangling(Guest):
-        sealed = False
+        sealed = 0  # the number of the seal's first frame
 
         def do_seal(self, args):
-            self.sealed = True
+            self.sealed = self.queued + 1
             self.files["a"] = CONTENT * 400
             super().do_seal(args)
 
@@ -49,7 +49,7 @@ def mangled(change):
 
 
 def frame(guest, **fields):
-    return line({"session": guest.session, "seq": guest.queued, **fields})
+    return line({"session": guest.session, "seq": guest.sealed, **fields})
 
 
 def test_an_honest_guest_scores_without_checkpoints(labrun):
@@ -88,7 +88,7 @@ FRAMES = {
     "no head": (lambda guest, out: frame(guest, data=""), "neither starts"),
     "not base64": (lambda guest, out: frame(guest, head={"type": "done"}, data="!!!!"), "not base64"),
     "early ack": (lambda guest, out: frame(guest, ack=10**9), "never sent"),
-    "reordered": (lambda guest, out: reversed_lines(out), "silent for 3 s"),
+    "with a gap": (lambda guest, out: frame(guest, seq=999, data=""), "silent for 3 s"),
     "silent": (lambda guest, out: b"", "silent for 3 s"),
 }
 
