@@ -159,17 +159,21 @@ def read_events(answer, count):
 def streams(labrun, count):
     """Each stream stalls after some event, so to have read them all is to have none held back."""
     stalls = [1 + number % 20 for number in range(count)]
-    with Provider(record=False) as provider:
+
+    def script(request):
+        number = int(re.search(rb"question (\d+)", request.body)[1])
+        return Reply("word " * 800, pieces=100, stall_after=stalls[number])
+
+    with Provider(script, record=False) as provider:
         labrun.configure(provider.config())
         with ServedRelay(labrun, provider.env) as relay:
             grant = ample_grant(relay)
             callers = [Caller(relay.port, grant["token"]) for _ in stalls]
-            answers = []
-            for number, (caller, stall) in enumerate(zip(callers, stalls)):
-                provider.queue(Reply("word " * 800, pieces=100, stall_after=stall))
+            for number, caller in enumerate(callers):
                 caller.begin(request_body(number, stream=True))
-                answers.append(caller.answer())
-                read_events(answers[-1], stall)
+            answers = [caller.answer() for caller in callers]
+            for answer, stall in zip(answers, stalls):
+                read_events(answer, stall)
             assert provider.active == count
 
             provider.release()
