@@ -34,7 +34,6 @@ add_outcome(struct buf *line, json_object *result)
 {
 	const char *status = json_str_or(result, "status", "unknown");
 	const char *end = json_str_or(result, "agent_end", "exited");
-	const char *error = json_str(result, "error");
 	int64_t exit_status = json_int(result, "agent_exit", 0);
 
 	if (text_equal(status, "scored"))
@@ -52,12 +51,23 @@ add_outcome(struct buf *line, json_object *result)
 	else if (exit_status)
 		buf_printf(line, ", agent exited with %lld", (long long)exit_status);
 	buf_add_char(line, ')');
-	if (error && !text_equal(error, status)) {
-		cleanup_free char *start = xstrndup(error, strnlen(error, ERROR_SHOWN));
-		cleanup_free char *plain = text_printable_line(start);
+}
 
-		buf_printf(line, ": %s%s", plain, strlen(error) > ERROR_SHOWN ? "..." : "");
-	}
+/* The first error is shown whole. Of the others, the start tells whether they are the same. */
+static void
+add_error(struct buf *line, struct progress *progress, json_object *result)
+{
+	const char *error = json_str(result, "error");
+
+	if (!error || text_equal(error, json_str(result, "status")))
+		return;
+	size_t len = strcspn(error, "\n");
+	if (!progress->told_error && !result_is_final(result))
+		len = strlen(error);
+	else if (len > ERROR_SHOWN)
+		len = ERROR_SHOWN;
+	progress->told_error |= !result_is_final(result);
+	buf_printf(line, ": %.*s%s", (int)len, error, error[len] ? " ..." : "");
 }
 
 void
@@ -76,8 +86,10 @@ progress_note(struct progress *progress, const char *id, json_object *result, bo
 			return;
 	}
 	add_outcome(&line, result);
-	log_info("[%zu/%zu] %s: %s%s", progress->done, progress->total, id, line.data,
-		 again ? "; it will be tried again" : "");
+	if (again)
+		buf_add_str(&line, ", to be tried again");
+	add_error(&line, progress, result);
+	log_info("[%zu/%zu] %s: %s", progress->done, progress->total, id, line.data);
 }
 
 static void

@@ -19,6 +19,7 @@ struct progress {
 	size_t counted; /* in this sitting's mean */
 	double sum;
 	double usd;
+	bool told_error;
 	int64_t started;
 	struct activity *jobs;
 	size_t job_count;
