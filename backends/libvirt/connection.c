@@ -43,8 +43,8 @@ start_library(void)
 		     pthread_detach(thread) == 0;
 }
 
-static bool
-offers(const struct labrun_session *session, const char *type)
+bool
+session_offers(const struct labrun_session *session, const char *type)
 {
 	cleanup_free char *found = virConnectGetDomainCapabilities(
 		session->connection, session->emulator, "x86_64", "q35", type, 0);
@@ -70,7 +70,7 @@ session_why_no_kvm(struct labrun_session *session)
 
 	if (local && !cpu_can_virtualise())
 		return "this CPU has neither vmx nor svm";
-	if (!offers(session, "kvm"))
+	if (!session_offers(session, "kvm"))
 		return "QEMU's user cannot open /dev/kvm";
 	return NULL;
 }
@@ -80,7 +80,7 @@ choose_accel(struct labrun_session *session, struct labrun_call *call)
 {
 	const struct labrun_host *host = session->host;
 
-	if (!offers(session, "qemu"))
+	if (!session_offers(session, "qemu"))
 		return call_fail(call, LABRUN_NEVER,
 				 "find QEMU for x86_64 (the package qemu-system-x86): %s",
 				 virGetLastErrorMessage());

@@ -1,4 +1,5 @@
 /* A VM's discs. Each VM has its own in the store, and they go with it. */
+#include <libvirt/libvirt-qemu.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -7,6 +8,7 @@
 #include "common/sha256.h"
 #include "common/text.h"
 
+#define CHANGE_TRIES 10
 #define SPARE_DISCS 4 /* kept for a VM, beside those in its drives and its checkpoint */
 
 int
@@ -69,14 +71,25 @@ libvirt_store_disc(struct labrun_vm *vm, const struct labrun_file *disc, char id
 	return discs_trim(vm, SPARE_DISCS, call);
 }
 
+/* The request's number is the drive's. */
 static int
 update_device(const struct request *request, char **answer)
 {
-	(void)answer;
 	/* By force, as the guest may have locked the tray. */
-	return virDomainUpdateDeviceFlags(request->domain, request->text,
-					  VIR_DOMAIN_AFFECT_CURRENT |
-						  VIR_DOMAIN_DEVICE_MODIFY_FORCE);
+	const unsigned flags = VIR_DOMAIN_AFFECT_CURRENT | VIR_DOMAIN_DEVICE_MODIFY_FORCE;
+	cleanup_free char *open_tray = domain_open_tray_command((uint32_t)request->number);
+
+	(void)answer;
+	for (int tries = 1; virDomainUpdateDeviceFlags(request->domain, request->text, flags) < 0;
+	     tries++) {
+		cleanup_free char *reply = NULL;
+
+		/* A guest can close the tray in mid-change, and libvirt may not hear of it. */
+		if (tries == CHANGE_TRIES || !strcasestr(virGetLastErrorMessage(), "tray") ||
+		    virDomainQemuMonitorCommand(request->domain, open_tray, &reply, 0) < 0)
+			return -1;
+	}
+	return 0;
 }
 
 /* disc is "" for none. */

@@ -58,6 +58,14 @@ domain_drive_xml(const struct labrun_session *session, uint32_t drive, const cha
 	return buf_take(&xml);
 }
 
+char *
+domain_open_tray_command(uint32_t drive)
+{
+	return xasprintf("{\"execute\": \"blockdev-open-tray\", "
+			 "\"arguments\": {\"id\": \"scsi0-0-%u-0\", \"force\": true}}",
+			 TARGET_FIRST_DRIVE + drive);
+}
+
 static void
 add_disks(struct buf *xml, const struct labrun_session *session, const char *id,
 	  const struct labrun_vm_spec *spec)

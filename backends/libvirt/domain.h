@@ -19,6 +19,8 @@ char *domain_xml(const struct labrun_session *session, const char *id,
 /* A CD drive that holds this stored disc, or none. */
 char *domain_drive_xml(const struct labrun_session *session, uint32_t drive,
 		       const char *disc) NEVER_NULL;
+/* For QEMU's monitor. */
+char *domain_open_tray_command(uint32_t drive) NEVER_NULL;
 /* Adds the name of the disc in each CD drive, or "" for an empty one. */
 void domain_discs(const char *xml, struct strlist *discs);
 

@@ -22,6 +22,19 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static _Atomic(virConnectPtr) connection;
 static char *root;
 
+void
+embedded_set_environment(void)
+{
+	/* Its log would go to standard error. Its errors reach us anyway. */
+	if (!getenv("LABRUN_DEBUG"))
+		setenv("LIBVIRT_LOG_OUTPUTS", "4:file:/dev/null", 0);
+	/*
+	 * These modules are not needed. Loading one makes libvirt think that it has been upgraded,
+	 * so each process would probe QEMU twice.
+	 */
+	setenv("LIBVIRT_STORAGE_FILE_DIR", "/nonexistent", 0);
+}
+
 int
 embedded_account(struct account *account, struct labrun_call *call)
 {

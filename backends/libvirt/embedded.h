@@ -18,6 +18,8 @@ struct account {
 	gid_t gid;
 };
 
+/* Call before libvirt is first used, and before there are threads. */
+void embedded_set_environment(void);
 /* Whom QEMU runs as: the caller, unless that is root. */
 int embedded_account(struct account *account, struct labrun_call *call);
 /* A reference to the process's one connection, for the caller to close. */

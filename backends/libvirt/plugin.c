@@ -51,6 +51,7 @@ set_up(struct labrun_session *session, struct labrun_call *call)
 	if (session->uri && text_equal(stream, "true"))
 		return host->refuse(host, "stream", "a daemon's VMs have no second port", call);
 	if (!session->uri) {
+		embedded_set_environment();
 		session->emulator = embedded_emulator();
 		session->stream = !text_equal(stream, "false");
 		return store_open_folder(&session->store, host->cache_dir, call);
@@ -77,9 +78,6 @@ open_session(const struct labrun_host *host, struct labrun_traits *traits,
 {
 	struct labrun_session *session = xcalloc(1, sizeof(*session));
 
-	/* Else the embedded driver's log goes to standard error. Its errors reach us anyway. */
-	if (!getenv("LABRUN_DEBUG"))
-		setenv("LIBVIRT_LOG_OUTPUTS", "4:file:/dev/null", 0);
 	*session = (struct labrun_session){ .host = host, .accel = "auto" };
 	pthread_mutex_init(&session->lock, NULL);
 	if (set_up(session, call) < 0) {

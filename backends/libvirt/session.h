@@ -25,6 +25,8 @@ int session_connect(struct labrun_session *session, struct labrun_call *call);
 /* The domain of this name, for the caller to free; NULL if there is none, or no connection yet. */
 virDomainPtr session_find(struct labrun_session *session, const char *name);
 void session_disconnect(struct labrun_session *session);
+/* Whether libvirt can run this type of domain. It probes QEMU, if that has changed. */
+bool session_offers(const struct labrun_session *session, const char *type);
 /* NULL if QEMU can use KVM, else the reason. It needs the connection. */
 const char *session_why_no_kvm(struct labrun_session *session);
 

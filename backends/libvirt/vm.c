@@ -121,6 +121,9 @@ vm_launch(struct labrun_vm *vm, unsigned flags, struct labrun_call *call)
 		return request_run(&request, NULL, call);
 	}
 
+	/* A probe during the start would leave us a child that nobody reaps. */
+	session_offers(vm->session, "qemu");
+
 	cleanup_free char *pid_file = embedded_pid_file(vm->id);
 	int expected = qemu_expect(pid_file, call);
 	if (expected < 0)
