@@ -2,6 +2,7 @@
 
 #include <poll.h>
 #include <string.h>
+#include <sys/klog.h>
 #include <sys/socket.h>
 
 #include "common/clock.h"
@@ -13,6 +14,7 @@
 
 #define START_WAIT_MS 120000
 #define KILL_WAIT_MS 120000
+#define KLOG_READ_ALL 3
 
 struct unit unit_agent = { "labrun-agent", "labexp", UID_AGENT, -1, -1 };
 struct unit unit_root_agent = { "lab-root-agent", "root", 0, -1, -1 };
@@ -42,16 +44,20 @@ is_readable(int fd, int timeout_ms)
 	return poll(&(struct pollfd){ fd, POLLIN, 0 }, 1, timeout_ms) > 0;
 }
 
+/* systemd gives its reason to the journal, or where there is none to the kernel's log. */
 static int
 explain_failed_start(const struct unit *unit, struct error *err)
 {
-	cleanup_buf struct buf status = { .limit = 1500 };
+	cleanup_buf struct buf status = { .limit = 1000 };
+	char kernel_log[600] = "";
 
 	process_run(&(struct process){ .argv = STRINGS("systemctl", "status", unit->name),
 				       .output = &status,
 				       .timeout_ms = START_WAIT_MS },
 		    err);
-	return error_set(err, "the unit %s did not start:\n%s", unit->name, buf_str(&status));
+	klogctl(KLOG_READ_ALL, kernel_log, sizeof(kernel_log) - 1);
+	return error_set(err, "the unit %s did not start:\n%s\n%s", unit->name, kernel_log,
+			 buf_str(&status));
 }
 
 int
