@@ -67,4 +67,5 @@ include runner/image/local.am
 include runner/packages/local.am
 include runner/relay/local.am
 include runner/doctor/local.am
+include tests/local.am
 include dist/local.am

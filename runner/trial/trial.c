@@ -77,8 +77,12 @@ trial_run_shell(struct lab *lab, const struct trial_plan *plan, struct shell *sh
 		.plan = plan,
 		.experiment = plan->experiment,
 		.shell = shell,
-		.agent = { "agent", "transcript.jsonl", "usage" },
-		.grader = { "grader", "grader-transcript.jsonl", "grader_usage" },
+		.agent = { .name = "agent",
+			   .transcript = "transcript.jsonl",
+			   .usage_field = "usage" },
+		.grader = { .name = "grader",
+			    .transcript = "grader-transcript.jsonl",
+			    .usage_field = "grader_usage" },
 		.isolation = json_object_new_object(),
 	};
 	int64_t started = clock_ms();
