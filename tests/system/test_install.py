@@ -6,7 +6,6 @@ import re
 import shlex
 import shutil
 import subprocess
-import tarfile
 from pathlib import Path
 
 import pytest
@@ -89,22 +88,20 @@ def test_uninstall_removes_it_all_and_no_more(tmp_path):
 
 @pytest.mark.skipif(not (SOURCE / ".git").exists(), reason="needs a git clone")
 def test_the_tarball_has_every_file(tmp_path):
-    make("dist", f"distdir={tmp_path}/labrun")
-    with tarfile.open(tmp_path / "labrun.tar.gz") as archive:
-        top = f"{str(tmp_path).lstrip('/')}/labrun/"
-        packed = {member.name.removeprefix(top): member for member in archive}
+    make("distdir", f"distdir={tmp_path}/labrun")
+    packed = files(tmp_path / "labrun")
     tracked = output("git", "-c", "safe.directory=*", "ls-files", cwd=SOURCE).splitlines()
     assert [name for name in tracked if name not in packed and ".gitignore" not in name] == []
-    assert packed["scripts/demo"].mode & 0o100
+    assert os.access(tmp_path / "labrun/scripts/demo", os.X_OK)
 
 
 def test_a_plugin_compiles_against_the_header_alone(prefix, tmp_path):
     env = os.environ | {"PKG_CONFIG_PATH": str(prefix / "lib/pkgconfig")}
     query = ["pkg-config", "labrun-backend"]
     assert output(*query, "--variable=backenddir", env=env) == f"{setting('pkglibdir')}\n"
-    (tmp_path / "prefix").symlink_to(prefix)
-    moved = f"--define-variable=prefix={tmp_path / 'prefix'}"
-    flags = shlex.split(output(*query, moved, "--cflags", env=env))
+    (tmp_path / "root").symlink_to(prefix.parents[len(setting("prefix").parts) - 2])
+    env["PKG_CONFIG_SYSROOT_DIR"] = str(tmp_path / "root")
+    flags = shlex.split(output(*query, "--cflags", env=env))
     source = "#include <labrun-backend.h>\nint abi = LABRUN_BACKEND_ABI;\n"
     output("cc", "-std=c99", "-pedantic", "-Werror", *flags, "-fsyntax-only", "-xc", "-",
            input=source)
@@ -162,7 +159,7 @@ def test_the_example_config_works(prefix, labrun):
                   "--model", "my-model", "--dry-run", env={"OPENAI_API_KEY": "placeholder"})
     assert "my-model" in said.stdout + said.stderr
     labrun.configure(re.sub(r"# (\w+ = )", r"\1", example))
-    labrun("spend")
+    labrun("check", examples / "experiments/two-sum")
 
 
 @pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="needs systemd-analyze")
