@@ -136,6 +136,7 @@ run(const struct args *args, json_object *config, struct error *err)
 	};
 	struct audit *audit = &session.audit;
 
+	session.run.kind = "audit";
 	if (run_read_options(&session.run, args, err) < 0 ||
 	    choose_probes(&session, args, err) < 0 || load_experiments(audit, args, err) < 0 ||
 	    leaks_find(&audit->experiments, NULL, &audit->leaks, err) < 0)

@@ -83,7 +83,9 @@ print_trials(FILE *out, const struct audit *audit, size_t probe, enum probe_stat
 		if (outcome->trial)
 			fprintf(out, ", in trials/%s", outcome->trial);
 
-		cleanup_free char *note = text_printable_line(outcome->note ? outcome->note : "");
+		const char *whole = outcome->note ? outcome->note : "";
+		cleanup_free char *first_line = xstrndup(whole, strcspn(whole, "\n"));
+		cleanup_free char *note = text_printable_line(first_line);
 		fprintf(out, "%s%s\n", *note ? ": " : "", note);
 	}
 	if (count > LISTED_MAX)
