@@ -152,6 +152,17 @@ shorten_steps(json_object *steps, size_t limit)
 	return kept;
 }
 
+static json_object *
+details_beyond_log(json_object *detail)
+{
+	json_object *details = json_get(json_get(detail, "result"), "details");
+	const char *log = json_str_or(json_get(detail, "files"), "grader.log", "");
+
+	return json_as_str(details) && text_starts(log, json_as_str(details))
+		       ? NULL
+		       : json_object_get(details);
+}
+
 json_object *
 detail_read(const char *folder, size_t limit, struct error *err)
 {
@@ -175,6 +186,7 @@ detail_read(const char *folder, size_t limit, struct error *err)
 	json_set(detail, "withheld", json_object_get(json_get(export, "withheld")));
 	for (size_t i = 0; i < COUNT_OF(text_files); i++)
 		json_set(files, text_files[i], read_ends(folder, text_files[i], limit));
+	json_set(detail, "details", details_beyond_log(detail));
 	json_set(detail, "why", explain(detail));
 	return detail;
 }

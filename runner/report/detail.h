@@ -10,6 +10,7 @@
  *   why                 sentences that explain the outcome
  *   steps               the conversation, in ATIF's form
  *   files               by name, the text of the task, the diff and the logs
+ *   details             the grader's, unless its log says the same
  *   withheld            the files that a public export left out
  * A file or a message keeps its two ends, to about limit bytes, and so does the conversation, to
  * twice that.

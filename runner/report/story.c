@@ -31,6 +31,8 @@ add_block(struct buf *story, const char *indent, json_object *value, size_t most
 
 	for (const char *line = text; line < end; line = line_end(line, end) + 1)
 		count++;
+	/* The remark on a gap takes a line itself. */
+	most += count == most + 1;
 	for (const char *line = text; line < end; line = line_end(line, end) + 1, index++) {
 		size_t len = (size_t)(line_end(line, end) - line);
 
@@ -65,7 +67,8 @@ add_numbers(struct buf *story, const char *heading, json_object *numbers)
 		return;
 	json_object_object_foreach (numbers, name, value)
 		if (json_is_number(value))
-			strlist_addf(&parts, "%s %.10g", name, json_object_get_double(value));
+			strlist_addf(&parts, text_equal(name, "usd") ? "%s %.6f" : "%s %.10g", name,
+				     json_object_get_double(value));
 
 	cleanup_free char *joined = strlist_join(&parts, ", ");
 	if (parts.count)
@@ -170,8 +173,7 @@ report_print_story(FILE *out, const char *folder, struct error *err)
 	add_section(&story, "Changes", json_get(files, "changes.diff"));
 	add_section(&story, "The agent's log", json_get(files, "agent.log"));
 	add_section(&story, "The grader's log", json_get(files, "grader.log"));
-	add_section(&story, "The grader's details",
-		    json_get(json_get(detail, "result"), "details"));
+	add_section(&story, "The grader's details", json_get(detail, "details"));
 	text_add_printable(&shown, story.data, story.len);
 	fputs(buf_str(&shown), out);
 	return 0;

@@ -22,6 +22,7 @@ def out(labrun, tmp_path):
         "error": HIDDEN,
         "metrics": {HIDDEN: 1, "passed": 3, "speed": 0.5, "tests": HIDDEN},
         "flags": [{"kind": "denied_path", "detail": HIDDEN}],
+        "source": {"grader_divergence": {"sent": HIDDEN}},
         "a_new_field": HIDDEN,
     }
     solved = dict.fromkeys(["files/solution.py", "changes.diff", "agent.log"], REFERENCE)

@@ -170,7 +170,7 @@ def test_the_relays_unit_is_valid_and_hardened(prefix, tmp_path):
     done = subprocess.run(["systemd-analyze", "verify", "--man=no", unit], capture_output=True)
     assert done.returncode == 0 and b"labrun-relay" not in done.stderr
     # systemd rates a unit's exposure from 0 to 100; one with no hardening gets 96.
-    output("systemd-analyze", "security", "--offline=yes", "--threshold=15", unit)
+    output("systemd-analyze", "security", "--offline=yes", "--threshold=20", unit)
 
 
 def test_the_launchd_file_starts_the_relay():

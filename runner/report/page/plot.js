@@ -100,5 +100,5 @@ function costPlot(agents) {
 
 function showPlot(report) {
   const agents = report.agents.filter((agent) => agent.score.mean != null && agent.usd_per_trial != null);
-  showSection("plot", agents.length > 0 && costPlot(agents));
+  showSection("plot", agents.length > 1 && costPlot(agents));
 }

@@ -63,23 +63,23 @@ function fileView(detail, name, view = (text) => html("pre", {}, text)) {
 function isolationView({ isolation }) {
   const verdict = (fault) => html("span", { class: fault ? "bad" : "good" }, fault || "\u2713 holds");
   const checks = list(isolation?.checks).map((check) =>
-    [check.name, check.user, verdict(!check.passed && "FAILED"), check.detail]);
+    [check.name, check.user, [verdict(!check.passed && "FAILED"), " ", check.detail]]);
   const settings = list(isolation?.vm).map((setting) =>
     [setting.name, setting.value, verdict(setting.fault)]);
   return [
     html("h3", {}, "Probed inside the VM"),
-    checks.length ? table(["Wall", "As", "", "Seen"], checks, "left") : note("No check ran."),
+    checks.length ? table(["Wall", "As", ""], checks, "left") : note("No check ran."),
     html("h3", {}, "The VM, as the hypervisor described it"),
     settings.length ? table(["Setting", "Value", ""], settings, "left") : note("No VM was made."),
   ];
 }
 
 function gradingView(detail) {
-  const { details, metrics } = detail.result;
+  const { metrics } = detail.result;
   const rows = Object.entries(metrics ?? {}).map(([name, value]) => [name, asNumber(value)]);
   return [
     rows.length > 0 && html("dl", { class: "figures" }, figures(rows)),
-    details != null && [html("h3", {}, "Details"), html("pre", {}, asText(details))],
+    detail.details != null && [html("h3", {}, "Details"), html("pre", {}, asText(detail.details))],
     html("h3", {}, "The grader's log"),
     fileView(detail, "grader.log"),
   ];
