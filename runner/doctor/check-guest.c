@@ -4,7 +4,6 @@
 
 #include "common/cancel.h"
 #include "common/clock.h"
-#include "common/encode.h"
 #include "common/fs.h"
 #include "runner/doctor/specimen.h"
 
@@ -70,10 +69,8 @@ check_input(struct specimen *specimen, struct error *err)
 	char hash[SHA256_HEX];
 
 	/* Base64 can be all "/" or "+", which JSON and forms like to escape. */
-	hex_random(input, len + 1);
 	for (size_t i = 0; i < len; i++)
-		if (i % 3)
-			input[i] = i % 3 == 1 ? '/' : '+';
+		input[i] = i % 3 ? "/+"[i % 3 - 1] : (char)('a' + i % 23);
 	sha256_bytes(input, len, hash);
 
 	cleanup_free char *expected = xasprintf("%s  -\n", hash);

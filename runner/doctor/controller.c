@@ -105,6 +105,8 @@ guest_binary_fault(const struct buf *file)
 static void
 check_guest_binary(json_object *config, struct findings *findings)
 {
+	static const char mend[] =
+		"set guest_binary to this version's labrun-guest, built on Linux";
 	json_object *setting = json_get(config, "guest_binary");
 	cleanup_free char *path = setting ? settings_path(setting) : paths_library("labrun-guest");
 	cleanup_free char *subject = xasprintf("guest binary: %s", path);
@@ -113,12 +115,11 @@ check_guest_binary(json_object *config, struct findings *findings)
 	const char *fault = fs_read(path, GUEST_BINARY_MAX, &file, &err) < 0
 				    ? err.message
 				    : guest_binary_fault(&file);
-	cleanup_free char *advice = fault ? xasprintf("%s\nset guest_binary to the labrun-guest of "
-						      "this version of labrun, "
-						      "as built on Linux",
-						      fault)
-					  : NULL;
 
+	if (!fault && access(path, X_OK) < 0)
+		fault = "it is not executable";
+
+	cleanup_free char *advice = fault ? xasprintf("%s\n%s", fault, mend) : NULL;
 	findings_add(findings, subject, advice);
 }
 

@@ -119,7 +119,10 @@ def create(cluster, p):
         made = {key: settings.make_drive(cluster, vm, wanted[key]) for key in drives}
         return wanted | made | {"meta": "creation-qemu=9.2.0,ctime=1750000000"}
 
-    return Task(cluster, vm.node, "qmcreate", vm.vmid, lambda t: _build(cluster, t, p, vm, fill)).upid
+    def work(task):
+        _build(cluster, task, p, vm, fill)
+
+    return Task(cluster, vm.node, "qmcreate", vm.vmid, work).upid
 
 
 def _task(cluster, vm, kind, work, lock=None):

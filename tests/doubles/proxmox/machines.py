@@ -40,17 +40,17 @@ class Qemu:
         self.process = None
         folder.mkdir(exist_ok=True)
 
-    new = classmethod(lambda cls, folder: cls(folder))
+    @classmethod
+    def new(cls, folder):
+        return cls(folder)
 
     @staticmethod
     def make_disk(path, size, source):
         """A copy is an overlay on a link to its source, which is quick and outlives it."""
         command = ["qemu-img", "create", "-q", "-f", "qcow2", path, str(size)]
         if source:
-            os.symlink(source.resolve(), backing := path.with_suffix(".backing"))
-            if source.parent == path.parent:
-                backing.unlink()
-                os.link(source, backing)
+            backing = path.with_suffix(".backing")
+            (os.link if source.parent == path.parent else os.symlink)(source, backing)
             command[-1:] = ["-F", "qcow2", "-b", backing]
         subprocess.run(command, check=True)
 
@@ -72,7 +72,7 @@ class Qemu:
     def start(self, config, drives, snapshot):
         assert config["scsihw"].startswith("virtio-scsi")
         cpus = int(config.get("cores", 1)) * int(config.get("sockets", 1))
-        command = f"""qemu-system-x86_64 -nodefaults -accel tcg -display none
+        command = f"""qemu-system-x86_64 -nodefaults -accel tcg -cpu max -display none
             -m {config.get("memory", 512)} -smp {cpus} -device VGA
             -device vmgenid,guid={config["vmgenid"]} -qmp unix:qmp,server=on,wait=off
             -chardev socket,id=qga0,path=qga,server=on,wait=off -device virtio-serial
@@ -182,5 +182,6 @@ class Imitation:
                 return None
         if command == "guest-exec":
             text = base64.b64decode(arguments.get("input-data", "")).decode()
-            return {"return": {"pid": self.guest.exec([arguments["path"], *arguments["arg"]], text)}}
+            pid = self.guest.exec([arguments["path"], *arguments["arg"]], text)
+            return {"return": {"pid": pid}}
         return self._status(arguments["pid"]) if command == "guest-exec-status" else {"return": {}}

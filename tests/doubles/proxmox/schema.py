@@ -25,6 +25,7 @@ FORMATS = {
     "pve-volume-id-or-qm-path": rf"none|cdrom|/.+|{STORAGE}:.+",
     "pve-volume-id-or-absolute-path": rf"/.+|{STORAGE}:.+",
     "pve-storage-content": r"images|rootdir|vztmpl|iso|backup|snippets|import",
+    "string": r"(?s).*",
     "urlencoded": r"[-%a-zA-Z0-9_.!~*'()]*",
 }
 TYPES = {"integer": r"[-+]?\d+", "number": r"[-+]?\d+(\.\d+)?", "boolean": r"[01]"}

@@ -53,7 +53,8 @@ class Call:
     @property
     def name(self):
         """Such as "POST /status/start": the route, without its node and VM."""
-        return f"{self.method} {self.route.removeprefix(routes.VM).removeprefix(routes.NODE)}".strip()
+        rest = self.route.removeprefix(routes.VM).removeprefix(routes.NODE)
+        return f"{self.method} {rest}".strip()
 
 
 def make_certificate(folder):
