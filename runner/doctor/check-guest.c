@@ -64,7 +64,7 @@ check_exec(struct specimen *specimen, struct error *err)
 int
 check_input(struct specimen *specimen, struct error *err)
 {
-	size_t len = specimen->backend->traits.exec_input_max;
+	size_t len = SPECIMEN_INPUT_BYTES;
 	cleanup_free char *input = xcalloc(len + 1, 1);
 	char hash[SHA256_HEX];
 

@@ -6,7 +6,6 @@
 #include "runner/doctor/specimen.h"
 #include "runner/image/image.h"
 
-#define INPUT_MIN 60000
 #define OUTPUT_MIN 65536
 
 int
@@ -16,8 +15,8 @@ check_traits(struct specimen *specimen, struct error *err)
 
 	if (!traits->place[0])
 		return error_set(err, "place is empty");
-	if (traits->exec_input_max < INPUT_MIN || traits->exec_output_max < OUTPUT_MIN)
-		return error_set(err, "exec must take %d bytes, and give %d", INPUT_MIN,
+	if (traits->exec_input_max < SPECIMEN_INPUT_BYTES || traits->exec_output_max < OUTPUT_MIN)
+		return error_set(err, "exec must take %d bytes, and give %d", SPECIMEN_INPUT_BYTES,
 				 OUTPUT_MIN);
 	if (!traits->poll_max_ms || traits->poll_min_ms > traits->poll_max_ms)
 		return error_set(err, "poll_max_ms must be above 0, and at least poll_min_ms");

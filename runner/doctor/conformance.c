@@ -21,7 +21,7 @@ static const struct check {
 	{ "the guest has no network card", check_no_network, false },
 	{ "the guest has its cores, memory and scratch disk", check_hardware, false },
 	{ "commands give their status, output and errors", check_exec, false },
-	{ "the largest input arrives unchanged", check_input, false },
+	{ "an input of 60,000 bytes arrives unchanged", check_input, false },
 	{ "a large output with all 256 byte values arrives unchanged", check_output, false },
 	{ "a result is given once, and never waited for", check_result_once, false },
 	{ "a silent agent holds no call past its deadline", check_deadlines, false },

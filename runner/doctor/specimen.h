@@ -9,6 +9,7 @@
 #define SPECIMEN_CPUS 1
 #define SPECIMEN_SCRATCH_MB 1500
 #define SPECIMEN_DRIVES 3
+#define SPECIMEN_INPUT_BYTES 60000 /* what every backend must take */
 #define SPECIMEN_CALL_S 120
 #define SPECIMEN_COPY_S 3600 /* for a call that may copy a disk */
 

@@ -35,6 +35,8 @@ def _line(command, arguments):
 class Qemu:
     """A real guest, with the devices that Proxmox would give it."""
 
+    slowness = 12  # emulated on a busy machine, it needs longer than Proxmox allows a command
+
     def __init__(self, folder):
         self.folder = folder
         self.process = None
@@ -145,6 +147,8 @@ class Imitations:
 
 
 class Imitation:
+    slowness = 1
+
     def __init__(self, kind):
         self.kind = kind
         self.guest = None
