@@ -35,6 +35,7 @@ struct request {
 	struct strlist paths;
 	struct strlist agents;
 	struct strlist filters;
+	const char *config;
 	int64_t limit;
 	int64_t repeat;
 };
@@ -67,6 +68,11 @@ read_request(const struct args *args, json_object *old, struct request *request,
 		json_to_strlist(json_get(earlier, "paths"), &request->paths);
 	if (!request->paths.count)
 		return error_input(err, "run needs a PATH: an experiment, or a folder of them");
+	/* A config can start programs, so none is ever read on a record's word alone. */
+	request->config = args_value(args, "config");
+	if (!request->config && json_str(earlier, "config"))
+		return error_input(err, "that run had --config '%s'; give it, or another, again",
+				   json_str(earlier, "config"));
 	read_list(args, "agent", earlier, &request->agents);
 	read_list(args, "filter", earlier, &request->filters);
 	read_list(args, "model", earlier, &matrix->models);
@@ -108,6 +114,7 @@ record_request(const struct request *request, const struct matrix *matrix, const
 	json_set(asked, "filter", json_new_strings(strlist_vector(&request->filters)));
 	json_set(asked, "limit", request->limit ? json_object_new_int64(request->limit) : NULL);
 	json_set_int(asked, "repeat", request->repeat);
+	json_set_str(asked, "config", request->config);
 	json_set_str(asked, "backend", run->backend);
 	json_set_bool(asked, "cold", run->cold);
 	return record;

@@ -278,6 +278,16 @@ begin(struct sitting *sitting, json_object *config, struct error *err)
 	return folder_begin(&sitting->folder, record, err);
 }
 
+static void
+suggest_resume(const struct run *run, size_t left)
+{
+	const char *config = json_str(json_get(run->record, "options"), "config");
+	cleanup_free char *more = config ? xasprintf(" --config '%s'", config) : xstrdup("");
+
+	log_info("%zu of %zu trials %s left; go on with: labrun run --resume --out '%s'%s", left,
+		 run->count, left == 1 ? "is" : "are", run->folder, more);
+}
+
 static int
 finish(struct sitting *sitting, struct error *err)
 {
@@ -292,8 +302,7 @@ finish(struct sitting *sitting, struct error *err)
 		return error_wrap(err, "the finished trials are safe, but the run is not sealed");
 	run->folder = xstrdup(sitting->folder.path);
 	if (left && text_equal(run->kind, "run"))
-		log_info("%zu of %zu trials %s left; go on with: labrun run --resume --out '%s'",
-			 left, run->count, left == 1 ? "is" : "are", run->folder);
+		suggest_resume(run, left);
 	return sitting->progress.scored < run->count;
 }
 

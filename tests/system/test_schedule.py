@@ -307,6 +307,14 @@ def test_resume_takes_a_comment_a_lock_and_a_move(bench):
     assert len(bench.started()) == 3
 
 
+def test_resume_does_not_fall_back_to_the_default_config(bench):
+    write_tree(bench.folder, {"my.cfg": ""})
+    bench.script({"t2": [{"status": "cancelled", "cause": "day_cap"}, {}]})
+    assert "--config 'my.cfg'" in bench("all", "--config", "my.cfg", status=1).stderr
+    assert "had --config 'my.cfg'" in bench("--resume", status=2).stderr
+    bench("--resume", "--config", "my.cfg")
+
+
 def test_resume_does_not_sign_a_changed_trial(bench):
     bench("all", "--out", "out")
     (bench.out / "trials/t2+oracle+1/result.json").write_text('{"status": "scored"}')
