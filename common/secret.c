@@ -46,6 +46,20 @@ secret_unset_variable(const char *name)
 	unsetenv(name);
 }
 
+/* PowerShell's ">" writes UTF-16. What is not ASCII becomes a byte that no secret has. */
+static size_t
+narrow(char *secret, size_t len)
+{
+	bool big_endian = text_starts(secret, "\xfe\xff");
+
+	if (len % 2 || !(big_endian || text_starts(secret, "\xff\xfe")))
+		return len;
+	for (size_t i = 2; i < len; i += 2)
+		secret[i / 2 - 1] =
+			(char)(secret[i + !big_endian] ? '\x7f' : secret[i + big_endian]);
+	return len / 2 - 1;
+}
+
 int
 secret_trim(char *secret, size_t len, struct error *err)
 {
@@ -54,6 +68,7 @@ secret_trim(char *secret, size_t len, struct error *err)
 	if (len > SECRET_MAX)
 		return error_input(err, "the secret is longer than the limit of %d bytes",
 				   SECRET_MAX);
+	len = narrow(secret, len);
 	while (len > start && isspace((unsigned char)secret[len - 1]))
 		len--;
 	while (start < len && isspace((unsigned char)secret[start]))

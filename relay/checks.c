@@ -130,7 +130,8 @@ check_reasoning_blob(struct inspection *inspection, json_object *value, struct e
 	int64_t len = (int64_t)strlen(blob);
 	sha256_bytes(blob, (size_t)len, hash);
 	int64_t tokens = history_recall(inspection->history, hash);
-	inspection->extra += (tokens < 0 ? len * UNKNOWN_BLOB_TOKENS_PER_BYTE : tokens) - len;
+	inspection->extra +=
+		larger(0, (tokens < 0 ? len * UNKNOWN_BLOB_TOKENS_PER_BYTE : tokens) - len);
 	return 0;
 }
 

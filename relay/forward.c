@@ -145,8 +145,9 @@ is_known_free(const struct forward *forward)
 
 /* Gemini refuses a key, and Anthropic an empty account, with the status of a bad request. */
 static bool
-blames_request(const struct forward *forward)
+blames_request(const struct call *call)
 {
+	const struct forward *forward = call->forward;
 	const char *body = buf_str(&forward->gathered);
 	const char *message = forward->meter.error ? forward->meter.error : "";
 
@@ -156,6 +157,10 @@ blames_request(const struct forward *forward)
 		return !strstr(body, "\"API_KEY_INVALID\"") &&
 		       !text_starts(message, "Your credit balance") &&
 		       !text_starts(message, "You have reached your specified");
+	/* Once the model has answered it exists, and the agent chose a route that the server lacks.
+	 */
+	if (forward->status == 404 || forward->status == 405 || forward->status == 501)
+		return call->grant->spent.calls > 0;
 	return forward->status == 413 || forward->status == 415 || forward->status == 422;
 }
 
@@ -172,7 +177,7 @@ find_fault(const struct call *call, const struct ending *ending)
 		return NULL;
 	if (ending->broken)
 		fault = xasprintf("%s: %s", name, ending->broken);
-	else if ((!is_success(forward->status) || error) && !blames_request(forward))
+	else if ((!is_success(forward->status) || error) && !blames_request(call))
 		fault = xasprintf("%s answered %d%s%s", name, forward->status, error ? ": " : "",
 				  error ? error : "");
 	else if (forward->streaming && !error && !forward->meter.final && !forward->meter.finished)
@@ -235,6 +240,8 @@ finish(struct call *call, const struct ending *ending)
 	/* What is held back of a broken answer may be the start of the key. */
 	if (ending->broken)
 		buf_free(&forward->redactor.held);
+	if (forward->received > ANSWER_BYTES_MAX)
+		buf_free(&forward->meter.whole);
 	redact_end(&forward->redactor, &rest);
 	pass_on(call, &rest, true);
 

@@ -56,15 +56,23 @@ add(struct service *service, json_object *terms, const char *id, const char *tok
 }
 
 static void
-cut_calls(struct grant *grant, bool sent_too, const char *why)
+cut_calls_that(struct grant *grant, bool wait, const char *why)
 {
 	struct call *next = NULL;
 
 	for (struct call *call = TAILQ_FIRST(&grant->calls); call; call = next) {
 		next = TAILQ_NEXT(call, of_grant);
-		if (sent_too || call->waiting)
+		if (call->waiting == wait)
 			call_cut(call, why);
 	}
+}
+
+/* Those that wait go first, as settling another may close the grant and free them. */
+static void
+cut_calls(struct grant *grant, const char *why)
+{
+	cut_calls_that(grant, true, why);
+	cut_calls_that(grant, false, why);
 }
 
 static void
@@ -104,7 +112,7 @@ grants_free(struct service *service)
 	for (struct grant *grant = LIST_FIRST(&service->grants); grant; grant = next) {
 		next = LIST_NEXT(grant, link);
 		if (grant->call_count) {
-			cut_calls(grant, true, "the relay is stopping");
+			cut_calls(grant, "the relay is stopping");
 			grant_set_fault(grant, "the relay stopped during a call");
 		}
 		discard(grant);
@@ -264,7 +272,7 @@ grant_end(struct grant *grant, struct evhttp_request *closer)
 		grant->closed = true;
 		grant_save(grant);
 		timer_set(grant->timer, GRACE_MS);
-		cut_calls(grant, false, "the grant is closed");
+		cut_calls_that(grant, true, "the grant is closed");
 	}
 	grant_call_ended(grant);
 }
@@ -275,7 +283,7 @@ expire(struct grant *grant)
 {
 	grant_set_fault(grant, "the grant expired before it was renewed or closed");
 	grant_end(grant, NULL);
-	cut_calls(grant, true, "the grant has expired");
+	cut_calls(grant, "the grant has expired");
 }
 
 bool
@@ -296,7 +304,7 @@ on_timer(evutil_socket_t fd, short what, void *context)
 	if (!grant->closed)
 		expire(grant);
 	else if (grant->call_count)
-		cut_calls(grant, true, "the grant is closed");
+		cut_calls(grant, "the grant is closed");
 	else
 		forget(grant);
 }

@@ -80,7 +80,7 @@ parse(const struct buf *text)
 	json_object *value = json_parse(buf_str(text), text->len, &ignored);
 	cleanup_buf struct buf mended = { 0 };
 
-	if (value)
+	if (value || text_is_utf8(buf_str(text), text->len))
 		return value;
 	text_add_utf8(&mended, buf_str(text), text->len);
 	return json_parse(buf_str(&mended), mended.len, &ignored);
