@@ -37,6 +37,20 @@ admission_wake(struct service *service)
 		timer_set(service->admission, 1);
 }
 
+static void
+read_own_rooms(const struct grant *grant, struct amount forgiven, struct room *rooms)
+{
+	const struct amount *caps = &grant->caps;
+	const struct amount *spent = &grant->spent;
+	const struct amount *held = &grant->held;
+
+	rooms[CAP_CALLS] = (struct room){ caps->calls, spent->calls - forgiven.calls, held->calls };
+	rooms[CAP_TOKENS] =
+		(struct room){ caps->tokens, spent->tokens - forgiven.tokens, held->tokens };
+	rooms[CAP_USD] = (struct room){ caps->pico, spent->pico - forgiven.pico, held->pico };
+	rooms[CAP_RUN] = rooms[CAP_DAY] = (struct room){ .limit = NO_CAP };
+}
+
 static int
 read_shared_rooms(struct call *call, bool want_held, struct room *rooms, struct error *err)
 {
@@ -55,15 +69,10 @@ static int
 make_plan(struct call *call, struct error *err)
 {
 	const struct grant *grant = call->grant;
-	struct room rooms[CAP_NONE] = {
-		[CAP_CALLS] = { grant->caps.calls, grant->spent.calls, grant->held.calls },
-		[CAP_TOKENS] = { grant->caps.tokens, grant->spent.tokens, grant->held.tokens },
-		[CAP_USD] = { grant->caps.pico, grant->spent.pico, grant->held.pico },
-		[CAP_RUN] = { .limit = NO_CAP },
-		[CAP_DAY] = { .limit = NO_CAP },
-	};
 	struct plan *plan = &call->plan;
+	struct room rooms[CAP_NONE];
 
+	read_own_rooms(grant, (struct amount){ 0 }, rooms);
 	*plan = budget_plan(&call->demand, &call->model, rooms);
 	if (plan->verdict == PLAN_GO &&
 	    (grant->run_cap != NO_CAP || call->service->day_cap != NO_CAP)) {
@@ -176,6 +185,22 @@ give_up(struct call *call)
 }
 
 static void
+refuse_for_cap(struct call *call)
+{
+	struct grant *grant = call->grant;
+	enum cap cap = call->plan.cap;
+	struct room rooms[CAP_NONE];
+
+	read_own_rooms(grant, grant->lost, rooms);
+	if (cap < CAP_RUN && !grant->fault &&
+	    budget_plan(&call->demand, &call->model, rooms).verdict != PLAN_REFUSE)
+		grant_set_fault(grant, "the budget went on calls that the provider failed");
+	grant_note_cap(grant, cap);
+	call_refuse(call,
+		    &(struct refusal){ 400, "cap_reached", cap_name(cap), call->explanation });
+}
+
+static void
 act(struct call *call, double sync_ms)
 {
 	if (call->plan.verdict == PLAN_GO) {
@@ -183,9 +208,7 @@ act(struct call *call, double sync_ms)
 		call->sync_ms = sync_ms;
 		forward_start(call);
 	} else if (call->plan.verdict == PLAN_REFUSE) {
-		grant_note_cap(call->grant, call->plan.cap);
-		call_refuse(call, &(struct refusal){ 400, "cap_reached", cap_name(call->plan.cap),
-						     call->explanation });
+		refuse_for_cap(call);
 	} else if (clock_ms() - call->started_ms >= call->service->wait_ms) {
 		give_up(call);
 	} else {

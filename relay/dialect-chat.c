@@ -59,7 +59,7 @@ static const struct rule message[] = {
 	OBJECT("reasoning_details", reasoning_detail),
 	OBJECT("extra_content", thought_signature),
 	CHECKED("cache_control", check_cache_control),
-	DROPPED("parsed annotations"),
+	DROPPED("parsed annotations provider_specific_fields"),
 	REFUSED("audio", WHY_STATE),
 	END,
 };

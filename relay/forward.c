@@ -249,7 +249,7 @@ finish(struct call *call, const struct ending *ending)
 	if (!ending->by_relay && call->route.kind == ROUTE_GENERATE)
 		grant_set_fault(call->grant, fault);
 
-	struct amount cost = settle(call, &forward->meter, is_known_free(forward));
+	struct amount cost = settle(call, &forward->meter, is_known_free(forward), fault != NULL);
 	struct transcript_line line = {
 		.usage = cost.calls && forward->meter.final ? &forward->meter.usage : NULL,
 		.paid = cost.calls > 0,

@@ -25,6 +25,7 @@ struct grant {
 	int64_t expires_wall_ms;
 
 	struct amount spent, held;
+	struct amount lost; /* the part of spent that went on calls which the provider failed */
 	int64_t refusals;
 	enum cap cap; /* that refused a call */
 	char *fault;  /* why the last call failed, if the agent is not to blame */

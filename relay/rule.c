@@ -104,7 +104,7 @@ static bool
 is_dropped(const struct rule *rule, json_object *value)
 {
 	if (!rule)
-		return !value;
+		return !value || (is_list(value) && !json_count(value));
 	return rule->kind == RULE_DROPPED || (rule->kind == RULE_REFUSED && says_nothing(value));
 }
 

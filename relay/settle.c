@@ -61,7 +61,7 @@ close_for_overrun(struct call *call, struct amount cost)
 }
 
 struct amount
-settle(struct call *call, const struct meter *meter, bool known_free)
+settle(struct call *call, const struct meter *meter, bool known_free, bool provider_failed)
 {
 	const struct amount reserved = call->charge.amount;
 	struct amount cost = { 1, usage_tokens(&meter->usage),
@@ -80,6 +80,8 @@ settle(struct call *call, const struct meter *meter, bool known_free)
 		cost = (struct amount){ 1, larger(cost.tokens, reserved.tokens),
 					larger(cost.pico, reserved.pico) };
 	add(&call->grant->spent, cost, 1);
+	if (provider_failed && !meter->final)
+		add(&call->grant->lost, cost, 1);
 	ledger_settle(call->service->ledger, &call->charge, cost,
 		      meter->final ? CHARGE_SETTLED : CHARGE_KEPT);
 

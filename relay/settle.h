@@ -14,6 +14,7 @@ void settle_learn(struct call *call, const struct meter *meter);
  * Charges the usage if it is final. Without it a call costs nothing if it is known to be free,
  * and else its reservation. Returns the cost.
  */
-struct amount settle(struct call *call, const struct meter *meter, bool known_free);
+struct amount settle(struct call *call, const struct meter *meter, bool known_free,
+		     bool provider_failed);
 
 #endif

@@ -98,6 +98,7 @@ class Relay:
     def __init__(self, labrun, env=None, private=True):
         self.log = labrun.folder / "relay.log"
         self.state = Path(labrun.env["XDG_STATE_HOME"], "labrun")
+        self.tls = None  # an SSL context, for a relay whose config has a certificate
         self.admin_token = None if private else ADMIN_TOKEN
         with self.log.open("a") as log:
             flags = ["--private"] * private
@@ -119,6 +120,9 @@ class Relay:
         self.process.wait()
 
     def connect(self):
+        if self.tls:
+            address = f"127.0.0.1:{self.port}"
+            return http.client.HTTPSConnection(address, timeout=120, context=self.tls)
         return http.client.HTTPConnection("127.0.0.1", self.port, timeout=120)
 
     def send(self, method, path, body=None, token=None, headers=None):

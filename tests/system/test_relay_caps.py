@@ -1,4 +1,4 @@
-"""No cap is passed, whatever the concurrency and whenever a crash comes, and little of one is lost."""
+"""No cap is passed, whatever the concurrency and whenever a crash comes."""
 
 import base64
 import http.client
@@ -49,7 +49,8 @@ def test_each_cap_refuses_in_its_own_name(labrun, cap, settings, terms, words):
 
 
 def test_a_runs_cap_is_shared_by_its_grants_alone(labrun):
-    with Rig(labrun, [Reply(output_tokens=10**6)], relay="budget = { usd_per_run = 0.03; };") as rig:
+    settings = "budget = { usd_per_run = 0.03; };"
+    with Rig(labrun, [Reply(output_tokens=10**6)], relay=settings) as rig:
         first = rig.grant(run="a")
         assert first.call(limit=None).status == 200
         assert first.close()["cap"] == "run", "an answer that the cap cut short is not the agent's"
@@ -214,7 +215,8 @@ def test_a_shared_cap_holds_across_relays_when_one_is_killed(labrun, scope):
 
 
 def test_a_dead_relays_reservation_stays_charged_but_holds_nobody_up(labrun):
-    with Rig(labrun, [Reply("Hi", stall_after=1)], relay="budget = { usd_per_day = 0.03; };") as rig:
+    settings = "budget = { usd_per_day = 0.03; };"
+    with Rig(labrun, [Reply("Hi", stall_after=1)], relay=settings) as rig:
         held = rig.grant().start(limit=2000, stream=True)
         rig.provider.wait_for(lambda provider: provider.active)
         rig.provider.script = ["Hi"]

@@ -194,14 +194,15 @@ def test_what_was_inspected_is_forwarded_not_the_bytes(rig):
 def test_gemini_takes_either_spelling_and_an_object_for_a_list(rig):
     grant = rig.grant()
     tools = {"function_declarations": {"name": "f", "parameters": {"snake_case": 1}}}
-    answer = grant.call("gemini", limit=None, generation_config={"max_output_tokens": 9}, tools=tools)
-    assert answer.status == 200
+    settings = {"max_output_tokens": 9}
+    assert grant.call("gemini", limit=None, generation_config=settings, tools=tools).status == 200
     assert rig.sent["generationConfig"] == {"maxOutputTokens": 9}
     assert rig.sent["tools"] == {"functionDeclarations": tools["function_declarations"]}
 
 
 def test_what_an_sdk_echoes_is_dropped(rig):
-    echoed = {"role": "assistant", "content": "a", "audio": None, "parsed": {"x": 1}, "new": None}
+    echoed = {"role": "assistant", "content": "a", "audio": None, "parsed": {"x": 1}}
+    echoed |= {"new": None, "newer": []}
     assert rig.grant().call("chat", [echoed]).status == 200
     assert rig.sent["messages"] == [{"role": "assistant", "content": "a"}]
 
@@ -212,7 +213,7 @@ def test_what_an_sdk_echoes_is_dropped(rig):
         ("", {"max_tokens": 7}, {"max_tokens": 7}),
         ("", {}, {"max_completion_tokens": 16384}),
         ("", {"max_tokens": 9, "max_completion_tokens": 7}, {"max_completion_tokens": 7}),
-        ("", {"max_tokens": 7, "service_tier": "auto"}, {"max_tokens": 7, "service_tier": "default"}),
+        ("", {"service_tier": "auto"}, {"max_completion_tokens": 16384, "service_tier": "default"}),
         ('output_limit_field = "max_tokens";', {"max_completion_tokens": 7}, {"max_tokens": 7}),
         ('output_limit_field = "n_predict";', {"max_tokens": 7}, {"n_predict": 7}),
         (

@@ -42,9 +42,11 @@ def test_a_providers_refusal_passes_on_and_costs_nothing(rig, dialect, status):
     grant = rig.grant(calls=1)
     rig.provider.queue(Reply("Slow down.", status=status, retry_after=7))
     answer = grant.call(dialect, stream=status == 429)
-    assert (answer.status, answer.headers["Retry-After"], answer.message) == (status, "7", "Slow down.")
+    assert (answer.status, answer.message) == (status, "Slow down.")
+    assert answer.headers["Retry-After"] == "7"
     state = grant.state()
-    assert (state["calls"], state["usd"]) == (0, 0) and f"{status}: Slow down." in state["provider_fault"]
+    assert (state["calls"], state["usd"]) == (0, 0)
+    assert f"{status}: Slow down." in state["provider_fault"]
     assert grant.call(dialect).status == 200
     assert grant.close()["provider_fault"] is None
 
@@ -119,6 +121,16 @@ def test_an_answer_with_no_usage_is_charged(rig, dialect, stream):
     assert_charged_its_reservation(grant)
 
 
+def test_a_budget_lost_to_a_broken_stream_is_not_the_agents_fault(rig):
+    for broken in (True, False):
+        grant = rig.grant(tokens=5000)
+        rig.provider.queue(Reply("Hello", cut_after=2 if broken else None, output_tokens=2000))
+        grant.call(limit=2000, stream=True)
+        assert grant.call().status == 200 and grant.state()["provider_fault"] is None
+        assert grant.call("chat", "x" * 3000).status == 400
+        assert bool(grant.close()["provider_fault"]) == broken
+
+
 def test_an_error_inside_a_stream_is_the_providers_fault(rig):
     grant = rig.grant()
     error = {"type": "error", "error": {"type": "overloaded_error", "message": "Overloaded"}}
@@ -139,7 +151,7 @@ def test_an_answer_that_stalls_is_cut_off_and_charged(labrun, stream):
 @pytest.mark.parametrize("stream", [False, True])
 def test_an_answer_that_loses_its_reader_is_charged_its_usage(rig, stream):
     grant = rig.grant()
-    rig.provider.queue(Reply("Hello there.", stall_after=1, gap=0.02, input_tokens=9, output_tokens=3))
+    rig.provider.queue(Reply("Hello", stall_after=1, gap=0.02, input_tokens=9, output_tokens=3))
     connection = grant.start(stream=stream)
     rig.provider.wait_for(lambda provider: provider.active)
     connection.close()
@@ -283,7 +295,7 @@ def test_a_transcript_with_a_gap_is_not_handed_out(labrun):
         assert rig.admin("GET", f"/grants/{grant.id}/transcript").status == 500
 
 
-@pytest.mark.parametrize("damage, message", [("garbage", "move it away"), ("newer", "newer labrun")])
+@pytest.mark.parametrize("damage, message", [("garbage", "move it away"), ("newer", "a newer")])
 def test_a_ledger_that_cannot_be_read_is_named_and_left_alone(labrun, damage, message):
     with Relay(labrun) as relay:
         relay.sql("PRAGMA user_version = 2")

@@ -28,7 +28,7 @@ ADMIN = 'admin_token = "env:ADMIN_TOKEN";'
         ("file:key", {"key": f"\ufeff {KEY}\r\n\r\n"}),
         ("file:key", {"key": f"{KEY}\r\n".encode("utf-16")}),
         ("file:~/key", {"../../key": KEY}),
-        ("command:./show 'a b' \"$HOME\"", {"show": f'#!/bin/sh\n[ "$*" = \'a b $HOME\' ] && echo {KEY}'}),
+        ("command:./show 'a b' $A", {"show": f'#!/bin/sh\n[ "$1$2" = "a b\\$A" ] && echo {KEY}'}),
     ],
     ids=["file", "file-with-bom", "file-in-utf-16", "file-at-home", "command"],
 )
@@ -54,7 +54,8 @@ def test_a_key_that_cannot_be_read_fails_only_what_needs_it(labrun, source, mess
     with Rig(labrun, key=source) as rig:
         assert rig.admin("GET", "/info").status == 200
         grant = rig.grant()
-        told = [rig.admin("GET", INFO).message, grant.call().message, grant.close()["provider_fault"]]
+        told = [rig.admin("GET", INFO).message, grant.call().message]
+        told.append(grant.close()["provider_fault"])
         told.append(rig.admin("GET", "/providers").json["providers"][0]["fault"])
         assert all(message in text and KEY not in text for text in told), told
         assert not rig.provider.requests
@@ -70,7 +71,8 @@ def test_a_command_runs_once_and_sees_no_other_secret(labrun):
     script = f"#!/bin/sh\nenv >>{labrun.folder}/seen\necho ran >>{labrun.folder}/seen\necho {KEY}"
     write_tree(labrun.configure("").parent, {"show": script})
     with Provider() as provider:
-        labrun.configure(provider.config(relay=ADMIN).replace(f"env:{KEY_VARIABLE}", "command:./show", 1))
+        text = provider.config(relay=ADMIN)
+        labrun.configure(text.replace(f"env:{KEY_VARIABLE}", "command:./show", 1))
         with Relay(labrun, {**provider.env, "OPENAI_API_KEY": KEY}, private=False) as relay:
             assert [relay.grant().call(dialect).status for dialect in DIALECTS] == [200] * 4
     seen = (labrun.folder / "seen").read_text()
@@ -122,7 +124,8 @@ def test_an_echoed_key_is_removed(labrun, dialect):
 def test_a_key_goes_in_the_clear_only_to_loopback(labrun, url, settings, message):
     labrun.configure(config(url, provider=settings))
     status, errors = refusal_to_start(labrun, "--private", "--listen", "127.0.0.1:0")
-    assert status == 2 and "labrun.cfg:3" in errors and message in errors and "hunter2" not in errors
+    assert status == 2 and "labrun.cfg:3" in errors and message in errors
+    assert "hunter2" not in errors
 
 
 def test_plain_http_is_taken_when_the_config_says_so_or_there_is_no_key(labrun):
@@ -160,8 +163,8 @@ def test_with_no_config_the_usual_variable_is_enough(labrun, dialect, model, key
 @pytest.fixture(scope="module")
 def certificate(tmp_path_factory):
     folder = tmp_path_factory.mktemp("tls")
-    command = "openssl req -x509 -newkey ed25519 -nodes -subj /CN=test -keyout key.pem -out cert.pem"
-    extension = ["-addext", "subjectAltName=IP:127.0.0.1"]
+    command = "openssl req -x509 -newkey ed25519 -nodes -keyout key.pem -out cert.pem"
+    extension = ["-subj", "/CN=test", "-addext", "subjectAltName=IP:127.0.0.1"]
     subprocess.run(command.split() + extension, cwd=folder, check=True, capture_output=True)
     return folder / "cert.pem", folder / "key.pem"
 
@@ -177,31 +180,34 @@ def tls_settings(certificate):
 )
 def test_beyond_loopback_it_needs_tls_and_the_token(labrun, certificate, tls, admin, flags):
     labrun.configure(f"relay = {{ {tls_settings(certificate) * tls} {ADMIN * admin} }};")
-    # An address kept for documentation, which no machine has, so a broken check still binds nothing.
+    # No machine has this address, so a broken check would still bind nothing.
     status, errors = refusal_to_start(labrun, "--listen", "192.0.2.1:0", *flags)
     assert status == 2 and "relay.admin_token" in errors
 
 
 def test_it_serves_tls_and_asks_for_the_admin_token(labrun, certificate):
-    labrun.configure(f'relay = {{ {tls_settings(certificate)} {ADMIN} listen = "127.0.0.1:0"; }};')
-    with launch(labrun) as relay:
-        try:
-            port = int(relay.stdout.readline().rpartition(":")[2])
-            context = ssl.create_default_context(cafile=certificate[0])
-            connection = http.client.HTTPSConnection("127.0.0.1", port, context=context)
-            for token, status in (("", 401), (ADMIN_TOKEN + "x", 401), (ADMIN_TOKEN, 200)):
-                connection.request("GET", "/info", headers={"Authorization": f"Bearer {token}"})
-                answer = connection.getresponse()
-                assert answer.read() and answer.status == status
-            connection.close()
+    with Rig(labrun, private=False, relay=tls_settings(certificate)) as rig:
+        with pytest.raises((http.client.HTTPException, ConnectionError)):
+            rig.admin("GET", "/info")
+        rig.tls = ssl.create_default_context(cafile=certificate[0])
+        for token, status in ((None, 401), (ADMIN_TOKEN + "x", 401), (ADMIN_TOKEN, 200)):
+            assert rig.ask("GET", "/info", token=token).status == status
 
-            plain = http.client.HTTPConnection("127.0.0.1", port, timeout=120)
-            with pytest.raises((http.client.HTTPException, ConnectionError)):
-                plain.request("GET", "/info")
-                plain.getresponse()
-            plain.close()
-        finally:
-            relay.terminate()
+        grant = rig.grant()
+        long = Reply("x" * 10**6, pieces=500, output_tokens=1)
+        rig.provider.queue(long, Reply("Hi", cut_after=2))
+        answers = [grant.call("chat", "y" * 10**6, stream=True) for _ in range(2)]
+        assert [answer.whole for answer in answers] == [True, False]
+        recorded = [line["response"].encode() for line in grant.transcript()]
+        assert recorded == [answer.body for answer in answers]
+
+
+def test_the_address_can_be_in_the_config(labrun):
+    labrun.configure(f'relay = {{ {ADMIN} listen = "127.0.0.1:0"; }};')
+    with launch(labrun) as relay:
+        ready = relay.stdout.readline()
+        relay.terminate()
+    assert ready.startswith("ready 127.0.0.1:")
 
 
 def test_a_providers_certificate_is_checked(labrun, certificate):

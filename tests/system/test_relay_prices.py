@@ -1,6 +1,7 @@
 """Prices: labrun's table, the config's own, and files in LiteLLM's format."""
 
 import json
+import re
 
 import pytest
 
@@ -43,12 +44,12 @@ def test_each_published_price_is_charged(labrun, provider, settings):
     with start(labrun, provider, settings) as relay:
         for name, row in json.loads(PRICES.read_text()).items():
             dialect = row["litellm_provider"].replace("openai", "responses")
-            tiers = [key.removeprefix("input_cost_per_token") for key in row]
-            tiers = [tier for tier in tiers if tier.startswith("_above") and tier.endswith("tokens")]
+            tiers = re.findall(r'"input_cost_per_token(_above_\d+k_tokens)"', json.dumps(row))
             for size, tier in [(700, "")] + [(300000, tier) for tier in tiers]:
                 uncached = row["input_cost_per_token" + tier]
                 cached = row.get("cache_read_input_token_cost" + tier, uncached)
-                expected = (size - 500) * uncached + 500 * cached + 30 * row["output_cost_per_token" + tier]
+                output = row["output_cost_per_token" + tier]
+                expected = (size - 500) * uncached + 500 * cached + 30 * output
                 reply = Reply(input_tokens=size, cached_tokens=500, output_tokens=30)
                 charged = cost(relay, provider, name.removeprefix("gemini/"), reply, dialect)
                 assert charged == pytest.approx(expected, rel=1e-12), name
@@ -56,7 +57,9 @@ def test_each_published_price_is_charged(labrun, provider, settings):
 
 def test_cache_writes_are_charged_by_their_lifetime_and_reserved_at_the_dearest(labrun, provider):
     lifetimes = {"ephemeral_5m_input_tokens": 100, "ephemeral_1h_input_tokens": 200}
-    reply = usage(input_tokens=0, output_tokens=0, cache_creation_input_tokens=300, cache_creation=lifetimes)
+    reply = usage(
+        input_tokens=0, output_tokens=0, cache_creation_input_tokens=300, cache_creation=lifetimes
+    )
     model = "claude-sonnet-4-5"
     with start(labrun, provider) as relay:
         assert cost(relay, provider, model, reply, "anthropic") == (100 * 3.75 + 200 * 6) / 1e6
@@ -70,14 +73,16 @@ def test_cache_writes_are_charged_by_their_lifetime_and_reserved_at_the_dearest(
 
 def test_a_cost_that_the_provider_states_is_the_least_charged(labrun, provider):
     with start(labrun, provider) as relay:
-        assert cost(relay, provider, "gpt-5.5", usage(prompt_tokens=1, completion_tokens=1, cost=0.004)) == 0.004
+        reply = usage(prompt_tokens=1, completion_tokens=1, cost=0.004)
+        assert cost(relay, provider, "gpt-5.5", reply) == 0.004
 
 
 def test_the_config_overrides_the_table(labrun, provider):
     models = (
         'models = ( { name = "gpt-5.5"; input_usd_per_mtok = 1; output_usd_per_mtok = 0.0025; },'
         '{ name = "gpt-4o"; max_output_tokens = 77; },'
-        '{ name = "free"; provider = "openai"; input_usd_per_mtok = 0; output_usd_per_mtok = 0; } );'
+        '{ name = "free"; provider = "openai";'
+        " input_usd_per_mtok = 0; output_usd_per_mtok = 0; } );"
     )
     with start(labrun, provider, models) as relay:
         reply = Reply(input_tokens=300000, cached_tokens=100000, output_tokens=1)

@@ -281,7 +281,8 @@ def test_a_gemini_path_cannot_leave_the_granted_model(rig):
 
 @pytest.mark.parametrize(
     "body",
-    [b"", b"[]", b"{", b"{} {}", b'{"a":NaN}', b'{"a":1e999}', b'{"a":1.}', b"{'a':1}", b'{"\xff":1}'],
+    [b"", b"[]", b"{", b"{} {}", b"{'a':1}", b'{"\xff":1}']
+    + [b'{"a":%s}' % number for number in (b"NaN", b"1e999", b"1.", b"-01.5")],
 )
 def test_a_body_that_is_not_a_json_object_is_refused(rig, body):
     assert "JSON" in refusal(rig, "POST", "/v1/responses", body)
@@ -291,10 +292,11 @@ def test_a_body_that_is_not_a_json_object_is_refused(rig, body):
 def test_a_refusal_has_the_dialects_shape(rig, dialect):
     body = rig.grant(calls=0).call(dialect).json
     assert "cap on calls" in body["error"].pop("message")
+    openai = {"error": {"type": "invalid_request_error", "param": None, "code": "cap_reached"}}
     assert body == {
         "anthropic": {"type": "error", "error": {"type": "invalid_request_error"}},
         "gemini": {"error": {"code": 400, "status": "FAILED_PRECONDITION"}},
-    }.get(dialect, {"error": {"type": "invalid_request_error", "param": None, "code": "cap_reached"}})
+    }.get(dialect, openai)
 
 
 @pytest.mark.parametrize("token", [None, "wrong", "id"])
@@ -348,7 +350,8 @@ def test_allowing_one_thing_allows_no_other(labrun):
         headers = {"X-Title": "a", "X-Other": "b"}
         assert grant.call("responses", tools=[SEARCH], headers=headers).status == 200
         seen = rig.provider.requests[0]
-        assert seen.json["tools"] == [SEARCH] and {"x-title", "x-other"} & set(seen.headers) == {"x-title"}
+        assert seen.json["tools"] == [SEARCH]
+        assert {"x-title", "x-other"} & set(seen.headers) == {"x-title"}
         assert not grant.state()["overrun"]
         assert '"mcp"' in grant.call("responses", tools=[SEARCH, {"type": "mcp"}]).message
 
@@ -366,7 +369,8 @@ def test_a_stored_answer_is_open_only_to_the_trial_that_got_it(labrun):
         grant = rig.grant(tokens=12000)
         rig.provider.queue(Reply(output_tokens=5000))
         first = grant.call("responses", limit=5000, store=True).json["id"]
-        assert "not an answer to this trial" in rig.grant().call("responses", previous_response_id=first).message
+        refused = rig.grant().call("responses", previous_response_id=first)
+        assert "not an answer to this trial" in refused.message
         assert grant.call("responses", limit=None, previous_response_id=first).status == 200
         assert rig.provider.requests[-1].limit < 1000 and "store" not in rig.sent
         assert grant.close()["hard_cap"] is True
