@@ -19,6 +19,19 @@ struct collection {
 	int64_t bytes;
 };
 
+static void
+note_drop(struct collection *collection, const struct fs_entry *entry, const char *reason)
+{
+	if (collection->drops++ >= COLLECT_DROPS_LISTED)
+		return;
+
+	json_object *row =
+		json_append(json_get(collection->listing, "dropped"), json_object_new_object());
+	cleanup_free char *name = text_printable_line(entry->path + sizeof(WORKSPACE));
+	json_set_str(row, "path", name);
+	json_set_str(row, "reason", reason);
+}
+
 /* Moves it out of sight in one step, however large or deep it is. */
 static int
 drop(struct collection *collection, const struct fs_entry *entry, const char *reason,
@@ -26,19 +39,9 @@ drop(struct collection *collection, const struct fs_entry *entry, const char *re
 {
 	cleanup_free char *away = xasprintf(SCRATCH "/dropped/%zu", collection->drops);
 
-	if (collection->drops++ < COLLECT_DROPS_LISTED) {
-		json_object *row = json_append(json_get(collection->listing, "dropped"),
-					       json_object_new_object());
-		cleanup_free char *name = text_printable_line(entry->path + sizeof(WORKSPACE));
-
-		json_set_str(row, "path", name);
-		json_set_str(row, "reason", reason);
-	}
+	note_drop(collection, entry, reason);
 	if (S_ISDIR(entry->stat.st_mode) ? rename(entry->path, away) == 0
 					 : unlink(entry->path) == 0)
-		return FS_WALK_SKIP;
-	/* A target that is a single file is a mount point, so it can only be emptied. */
-	if (errno == EBUSY && truncate(entry->path, 0) == 0 && chown(entry->path, 0, 0) == 0)
 		return FS_WALK_SKIP;
 	return error_errno(err, "drop %s", entry->path);
 }
@@ -71,8 +74,14 @@ collect_file(struct collection *collection, const struct fs_entry *entry, struct
 	char hash[SHA256_HEX];
 	uint64_t size;
 
-	if (fault)
+	/* A target that is a single file is a mount point, so it can only be emptied. */
+	if (fault && strlist_has(&collection->guest->targets, name)) {
+		note_drop(collection, entry, fault);
+		if (truncate(entry->path, 0) < 0)
+			return error_errno(err, "%s", entry->path);
+	} else if (fault) {
 		return drop(collection, entry, fault, err);
+	}
 	if (entry->stat.st_nlink > 1 && break_hard_link(entry->path, err) < 0)
 		return drop(collection, entry, "it is a hard link, with no room for a copy", err);
 	if (give_to_root(entry->path, executable ? 0755 : 0644, err) < 0 ||
@@ -114,7 +123,9 @@ collect_entry(const struct fs_entry *entry, void *context, struct error *err)
 		return collect_file(collection, entry, err);
 	json_append(json_get(collection->listing, S_ISLNK(mode) ? "links" : "folders"),
 		    json_object_new_string(name));
-	return S_ISLNK(mode) ? 0 : give_to_root(entry->path, 0755, err);
+	if (S_ISDIR(mode))
+		return give_to_root(entry->path, 0755, err);
+	return lchown(entry->path, 0, 0) < 0 ? error_errno(err, "%s", entry->path) : 0;
 }
 
 static int

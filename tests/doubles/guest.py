@@ -15,7 +15,7 @@ import hashlib
 import json
 
 CHUNK = 30000
-OUTPUT_MAX = 300000
+PUMP_FRAMES = 8
 CONTENT = bytes(range(256))
 
 
@@ -43,7 +43,7 @@ class Guest:
     def begin_session(self, session):
         self.former, self.session = self.session, session
         self.outbox = []
-        self.queued = self.sent = self.received = 0
+        self.queued = self.received = 0
         self.head, self.body = None, b""
         self.answer = b""
 
@@ -95,24 +95,18 @@ class Guest:
         else:
             getattr(self, "do_" + self.head["type"], self.do_nothing)(json.loads(body))
 
-    def output(self, after):
-        out = b"\n" + line({"session": self.session, "ack": self.received})
-        for frame in self.outbox:
-            if frame["seq"] > after and len(out) < OUTPUT_MAX:
-                out += line(frame)
-                self.sent = frame["seq"]
-        return out
+    def output(self, frames):
+        ack = {"session": self.session, "ack": self.received}
+        return b"\n" + b"".join(map(line, [ack, *frames]))
 
     def exchange(self, data):
         self.take(data)
-        out = self.output(self.sent)
-        while self.sent < self.queued:
-            out += self.output(self.sent)
-        return out
+        return self.output(self.outbox.pop(0) for _ in range(len(self.outbox)))
 
     def end_pump(self):
         if self.waiting is not None:
-            self.results[self.waiting] = (0, base64.b64encode(self.output(0)), b"")
+            frames = self.output(self.outbox[:PUMP_FRAMES])
+            self.results[self.waiting] = (0, base64.b64encode(frames), b"")
             self.waiting = None
 
     def exec(self, argv, input=None):

@@ -17,7 +17,7 @@ def run(labrun, guest, *flags, config="", settings="", env=None):
         "task/evaluation/unused": "",
         "agent/agent.cfg": 'command = [ "true" ];',
     })
-    with Wire(labrun, guest, "guest_timeout = 3;\n" + config, settings):
+    with Wire(labrun, guest, config, settings):
         done = labrun("run", "task", "--agent", "agent", "--out", "out", *flags, status=None, env=env)
     assert "\x1b" not in done.stdout + done.stderr
     labrun("verify", "out")
@@ -96,7 +96,7 @@ FRAMES = {
 @pytest.mark.parametrize("name", FRAMES)
 def test_bad_frames_count_against_the_agent(labrun, name):
     change, message = FRAMES[name]
-    result = run(labrun, mangled(change))
+    result = run(labrun, mangled(change), config="guest_timeout = 3;" * ("silent" in message))
     assert (result["status"], result["attempt"]) == ("guest_error", 1)
     assert message in result["error"]
 
