@@ -32,16 +32,17 @@ static int
 explain_loss(const struct channel *channel, const char *symptom, struct error *err)
 {
 	const struct carrier *carrier = &channel->carrier;
-	struct labrun_call call = backend_call(CARRIER_CALL_S);
+	struct labrun_call call;
 
+	if (ask_hypervisor(carrier, &call) < 0)
+		return backend_error(carrier->backend, &call, err);
+	call = backend_call(CARRIER_CALL_S);
 	if (carrier->backend->table.ping(carrier->vm, &call) < 0 && call.fault == LABRUN_NEVER) {
 		backend_error(carrier->backend, &call, err);
 		if (channel->guest_can_halt && err->kind != ERROR_CANCELLED)
 			err->kind = ERROR_GUEST;
 		return error_wrap(err, "the VM stopped");
 	}
-	if (ask_hypervisor(carrier, &call) < 0)
-		return backend_error(carrier->backend, &call, err);
 	return blame_guest(err, "%s", symptom);
 }
 
