@@ -71,5 +71,9 @@ class Thinker(Guest):
         self.thinking = True
 
 
+def running(cluster):
+    return [vm for vm in list(cluster.vms.values()) if vm.running]
+
+
 def is_thinking(cluster):
-    return any(vm.running and vm.machine.guest.thinking for vm in list(cluster.vms.values()))
+    return any(getattr(vm.machine.guest, "thinking", 0) for vm in running(cluster))

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "backends/proxmox/cluster.h"
 #include "common/clock.h"
 #include "common/text.h"
 
@@ -16,6 +17,10 @@ classify(struct labrun_vm *vm, const struct answer *answer, struct labrun_call *
 {
 	cleanup_free char *stopped = xasprintf("VM %s is not running", vm->id);
 
+	/* Its VMs stopped with it, and waiting would only keep the trial from another node. */
+	if (answer->status == STATUS_HOP_UNREACHED &&
+	    cluster_lost_node(vm->session, vm->node, call))
+		call->fault = LABRUN_NEVER;
 	if (answer->status != 500)
 		return;
 	if (text_starts(answer->reason, stopped) ||
@@ -103,45 +108,6 @@ agent_exec(struct labrun_vm *vm, const char *const *argv, const char *input, int
 	return *pid > 0 ? 0 : call_fail(call, LABRUN_UNKNOWN, "the guest agent gave no process id");
 }
 
-/* Each byte comes as the character with its number. Returns false if some were cut. */
-static bool
-read_stream(json_object *value, char **bytes, size_t *count)
-{
-	struct buf out = { .limit = AGENT_OUTPUT_MAX };
-	const char *text = value ? json_object_get_string(value) : "";
-	size_t len = json_object_is_type(value, json_type_string)
-			     ? (size_t)json_object_get_string_len(value)
-			     : strlen(text);
-	bool whole = true;
-
-	for (size_t at = 0, step; whole && at < len; at += step) {
-		uint32_t code = 0;
-
-		step = text_decode(text + at, len - at, &code);
-		whole = step && code <= UINT8_MAX && buf_add_char(&out, (char)code);
-	}
-	*count = out.len;
-	*bytes = buf_take(&out);
-	return whole;
-}
-
-void
-agent_read_status(const json_object *data, struct labrun_exec *result)
-{
-	int64_t signal = field_int(data, "signal");
-
-	result->exited = field_int(data, "exited") != 0;
-	if (!result->exited)
-		return;
-	result->status =
-		signal ? 128 + (int)(signal & 127) : (int)(field_int(data, "exitcode") & 255);
-	result->truncated = field_int(data, "out-truncated") || field_int(data, "err-truncated");
-	if (!read_stream(json_get(data, "out-data"), &result->output, &result->output_len))
-		result->truncated = 1;
-	if (!read_stream(json_get(data, "err-data"), &result->errors, &result->errors_len))
-		result->truncated = 1;
-}
-
 int
 agent_exec_status(struct labrun_vm *vm, int64_t pid, struct labrun_exec *result,
 		  struct labrun_call *call)
@@ -151,7 +117,7 @@ agent_exec_status(struct labrun_vm *vm, int64_t pid, struct labrun_exec *result,
 
 	*result = (struct labrun_exec){ .size = result->size };
 	if (ask(vm, NULL, path, NULL, &answer, call) == 0) {
-		agent_read_status(answer.data, result);
+		answer_read_exec(answer.data, result);
 		return 0;
 	}
 	if (!answer.too_large && !text_starts(answer.reason, AGENT_ERROR))

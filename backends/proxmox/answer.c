@@ -152,3 +152,42 @@ list_has(const char *list, const char *word)
 
 	return strstr(padded, sought) != NULL;
 }
+
+/* Each byte comes as the character with its number. Returns false if some were cut. */
+static bool
+read_stream(json_object *value, char **bytes, size_t *count)
+{
+	struct buf out = { .limit = EXEC_OUTPUT_MAX };
+	const char *text = value ? json_object_get_string(value) : "";
+	size_t len = json_object_is_type(value, json_type_string)
+			     ? (size_t)json_object_get_string_len(value)
+			     : strlen(text);
+	bool whole = true;
+
+	for (size_t at = 0, step; whole && at < len; at += step) {
+		uint32_t code = 0;
+
+		step = text_decode(text + at, len - at, &code);
+		whole = step && code <= UINT8_MAX && buf_add_char(&out, (char)code);
+	}
+	*count = out.len;
+	*bytes = buf_take(&out);
+	return whole;
+}
+
+void
+answer_read_exec(const json_object *data, struct labrun_exec *result)
+{
+	int64_t signal = field_int(data, "signal");
+
+	result->exited = field_int(data, "exited") != 0;
+	if (!result->exited)
+		return;
+	result->status =
+		signal ? 128 + (int)(signal & 127) : (int)(field_int(data, "exitcode") & 255);
+	result->truncated = field_int(data, "out-truncated") || field_int(data, "err-truncated");
+	if (!read_stream(json_get(data, "out-data"), &result->output, &result->output_len))
+		result->truncated = 1;
+	if (!read_stream(json_get(data, "err-data"), &result->errors, &result->errors_len))
+		result->truncated = 1;
+}

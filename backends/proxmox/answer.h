@@ -5,8 +5,10 @@
 #include "backends/proxmox/http.h"
 #include "common/json.h"
 
-/* Statuses of Proxmox's own: a hop between two nodes could not connect, or failed later. */
+/* Proxmox's status for a call that one node could not pass on to another. */
 #define STATUS_HOP_UNREACHED 595
+/* A byte can take six in JSON, and two streams of this size still fit HTTP_ANSWER_MAX. */
+#define EXEC_OUTPUT_MAX (1 << 20)
 
 /* Start with { 0 }. */
 struct answer {
@@ -24,6 +26,8 @@ int answer_read(const struct http_answer *http, struct answer *answer, struct la
 bool answer_says(const struct answer *answer, const char *phrase);
 /* Whether the error is one that passes by itself: a lock that is held, or a lost quorum. */
 bool answer_is_busy(const struct answer *answer);
+/* Reads the data of an exec-status answer, all of which a guest may have chosen. */
+void answer_read_exec(const json_object *data, struct labrun_exec *result);
 
 /* A field's number, which Proxmox may give as a string or a boolean; 0 if there is none. */
 int64_t field_int(const json_object *object, const char *key);

@@ -89,7 +89,7 @@ session_open(const struct labrun_host *host, struct labrun_traits *traits,
 		 session->options.pool ? session->options.pool : "");
 	traits->wants_image = session->options.base_count == 0;
 	traits->exec_input_max = AGENT_INPUT_MAX;
-	traits->exec_output_max = AGENT_OUTPUT_MAX;
+	traits->exec_output_max = EXEC_OUTPUT_MAX;
 	traits->poll_min_ms = POLL_MIN_MS;
 	traits->poll_max_ms = POLL_MAX_MS;
 	*opened = session;

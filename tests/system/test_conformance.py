@@ -87,7 +87,7 @@ def evidence(out):
 @pytest.mark.vm
 def test_both_backends_give_the_same_scores_and_evidence(lab, labrun, image, tmp_path):
     files = {
-        "task/experiment.cfg": 'writable = [ "bytes" ];\ngrader = { command = [ "sh", "grade" ]; };',
+        "task/experiment.cfg": 'writable = ["bytes"];\ngrader = { command = ["sh", "grade"]; };',
         "task/task.md": PROMPT,
         "task/evaluation/grade": GRADER,
         "agent/agent.cfg": 'command = [ "python3", "/lab/agent/a.py" ];\nmodels = [ "*" ];',

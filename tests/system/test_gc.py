@@ -73,7 +73,7 @@ def test_a_colleagues_leftovers_need_a_flag(labrun, cluster, tmp_path):
 
 def test_a_persons_copy_of_a_marked_vm_and_their_discs_are_left_alone(labrun, cluster, tmp_path):
     vm = leave_dead_run(labrun, cluster)
-    cluster.add_vm(200, template=False, name=vm.config["name"], description=vm.config["description"])
+    cluster.add_vm(200, template=False, **{key: vm.config[key] for key in ("name", "description")})
     theirs = ["labrun-iso:iso/debian.iso", "labrun-iso:iso/labrun-notes.iso"]
     cluster.storages["labrun-iso"].volumes("pve1").update(dict.fromkeys(theirs, Volume(tmp_path)))
     labrun("gc", "--warm")

@@ -134,8 +134,9 @@ def test_a_lock_that_is_held_for_a_while_is_waited_out(labrun, cluster, tmp_path
 
 def test_vmids_that_others_hold_or_take_first_are_left_to_them(labrun, cluster):
     def race(call):
-        if call.name == "POST /clone" and len(cluster.foreign) < 3:
-            cluster.add_vm(call.parameters["newid"], pool=None, template=False)
+        vmid = call.parameters.get("newid")
+        if vmid and vmid not in cluster.foreign and len(cluster.foreign) < 3:
+            cluster.add_vm(vmid, pool=None, template=False)
             return "lost" if len(cluster.foreign) == 2 else None
 
     attach(labrun, cluster, vmid_range=[500, 502])
@@ -190,15 +191,19 @@ def test_booting_vms_never_hold_all_of_a_nodes_workers(labrun):
         assert cluster.entry.peak == 2
 
 
-def test_the_trials_of_a_node_that_drops_out_move_to_another(labrun, tmp_path):
+@pytest.mark.parametrize("when", ["booting", "thinking"])
+def test_the_trials_of_a_node_that_drops_out_move_to_another(labrun, tmp_path, when):
     def drop(call):
-        if call.name == "POST /agent/exec" and call.parameters["node"] == "pve2":
+        vms = list(cluster.vms.values())
+        guests = [vm.machine.guest for vm in vms if vm.running and vm.node == "pve2"]
+        if guests and (when == "booting" or guests[0].calls):
             cluster.nodes["pve2"].online = False
 
-    with imitated(nodes=2, boot_seconds=0.5) as cluster:
-        with_local_bases(labrun, cluster)
+    with imitated(nodes=2, boot_seconds=0.5) as cluster, Provider(["Hello."]) as provider:
+        with_local_bases(labrun, cluster, more=provider.config())
         cluster.fault = drop
-        labrun(*RUN, "--repeat", 4, "--jobs", 2, "--cold", "--out", "out")
+        run = ("run", "task", "--agent", "agent", "--model", MODELS["openai"], "--out", "out")
+        labrun(*run, "--repeat", 4, "--jobs", 2, "--cold", env=provider.env)
         tries = Counter(one["status"] for one in attempts(tmp_path / "out"))
         assert tries["scored"] == 4 and set(tries) == {"scored", "infra_error"}
         assert "its node pve2 is offline" in labrun("gc", status=None).stdout

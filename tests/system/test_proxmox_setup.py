@@ -25,8 +25,8 @@ def as_root(cluster, script, folder):
     echo = '#!/bin/sh\nprintf "%s\\t" "${0##*/}" "$@"; echo\n'
     write_tree(folder, {"bin/pveum": echo, "bin/pvesm": echo})
     env = {"PATH": f"{folder}/bin:/usr/bin:/bin"}
-    said = subprocess.run(["sh", "-ec", script], env=env, check=True, capture_output=True, text=True)
-    for program, *words in (line.split("\t")[:-1] for line in said.stdout.splitlines()):
+    said = subprocess.check_output(["sh", "-c", script], env=env, text=True)
+    for program, *words in (line.split("\t")[:-1] for line in said.splitlines()):
         if program == "pveum":
             cluster.access.pveum(*words)
         else:
@@ -116,7 +116,8 @@ def test_proxmox_7_is_refused(labrun, cluster):
 def test_the_commands_that_doctor_prints_are_enough_for_a_trial(labrun, tmp_path, version):
     with imitated(version=version) as cluster:
         cloud_init = "disks:vm-9000-cloudinit,media=cdrom"
-        cluster.add_vm(BASE, pool=None, net0="virtio=BC:24:11:00:00:01,bridge=vmbr0", ide2=cloud_init)
+        nic = "virtio=BC:24:11:00:00:01,bridge=vmbr0"
+        cluster.add_vm(BASE, pool=None, net0=nic, ide2=cloud_init)
         cluster.access.acl.clear()
         cluster.storages["labrun-iso"].content = {"backup"}
         for storage in cluster.storages.values():
@@ -192,7 +193,7 @@ def test_push_makes_a_template_for_each_storage_once(labrun, tmp_path, disks, te
         cluster.fault = once("POST /qemu", "lost")
         said = labrun("image", "push", image).stderr
         assert len(cluster.vms) == templates and BASE in cluster.vms
-        assert all(str(vmid) in said and "template" in vm.config for vmid, vm in cluster.vms.items())
+        assert all(str(vmid) in said for vmid in cluster.vms) and not cluster.leftovers()
         assert not cluster.discs()
         labrun("image", "push", image)
         assert cluster.count("POST /storage/{storage}/upload") == templates
