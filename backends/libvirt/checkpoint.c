@@ -42,8 +42,7 @@ libvirt_checkpoint(struct labrun_vm *vm, struct labrun_call *call)
 {
 	if (vm->has_checkpoint)
 		return call_fail(call, LABRUN_NEVER, "%s already has its checkpoint", vm->id);
-	strlist_free(&vm->pinned);
-	if (vm_check_running(vm, call) < 0 || discs_read(vm, &vm->pinned, call) < 0 ||
+	if (vm_check_running(vm, call) < 0 || discs_pin(vm, call) < 0 ||
 	    monitor(vm, "save a checkpoint", "savevm " SNAPSHOT, call) < 0)
 		return -1;
 	vm->has_checkpoint = true;

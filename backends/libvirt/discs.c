@@ -134,3 +134,21 @@ discs_restore(struct labrun_vm *vm, struct labrun_call *call)
 			return -1;
 	return 0;
 }
+
+int
+discs_pin(struct labrun_vm *vm, struct labrun_call *call)
+{
+	strlist_free(&vm->pinned);
+	if (discs_read(vm, &vm->pinned, call) < 0)
+		return -1;
+	/* In the stored definition too, where list sees that they are in use. */
+	for (uint32_t drive = 0; drive < vm->pinned.count; drive++) {
+		const char *disc = vm->pinned.items[drive];
+		cleanup_free char *xml = domain_drive_xml(vm->session, drive, *disc ? disc : NULL);
+
+		if (virDomainUpdateDeviceFlags(vm->domain, xml, VIR_DOMAIN_AFFECT_CONFIG) < 0)
+			return call_fail_libvirt(call, LABRUN_NOT_DONE,
+						 "note a checkpoint's discs");
+	}
+	return 0;
+}

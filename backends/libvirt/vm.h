@@ -34,6 +34,8 @@ int vm_erase(struct labrun_session *session, const char *id, struct labrun_call 
 
 /* Adds the disc in each drive, or "", to an empty list. */
 int discs_read(struct labrun_vm *vm, struct strlist *discs, struct labrun_call *call);
+/* Notes the discs in the drives as the checkpoint's. */
+int discs_pin(struct labrun_vm *vm, struct labrun_call *call);
 /* Puts the checkpoint's discs back in the drives. */
 int discs_restore(struct labrun_vm *vm, struct labrun_call *call);
 /* Removes stored discs that nothing holds, but for this many of the most recent. */

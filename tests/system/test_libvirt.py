@@ -104,8 +104,8 @@ class Bench:
     def running(self, plugin):
         """A VM with a disc and a checkpoint. It is still booting, which is all the same to QEMU."""
         vm = self.clone(plugin)
-        plugin.call("insert", vm, 0, self.disc(plugin, vm, "pinned"))
         plugin.call("start", vm)
+        plugin.call("insert", vm, 0, self.disc(plugin, vm, "pinned"))
         plugin.call("checkpoint", vm)
         return vm, plugin.vm_id(vm)
 
@@ -305,6 +305,7 @@ def test_discs_do_not_pile_up(bench):
             discs.append(bench.disc(plugin, vm, f"disc-{number}"))
             plugin.call("insert", vm, 0, discs[-1])
         assert set(plugin.items(DISC)) == {pinned, *discs[-5:]}
+        assert plugin.items(DISC)[pinned] == (MARK, True)
         refused(NEVER, "not stored", plugin.call, "insert", vm, 1, discs[0])
         refused(NEVER, "no CD drive 3", plugin.call, "insert", vm, 3, discs[-1])
         plugin.call("rollback", vm)
