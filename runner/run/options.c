@@ -7,13 +7,16 @@ int
 run_read_options(struct run *run, const struct args *args, struct error *err)
 {
 	int64_t jobs = 0;
+	int64_t retries = run->retries;
 
 	run->out = args_value(args, "out");
 	run->backend = args_value(args, "backend");
 	run->cold = args_has(args, "cold");
-	if (args_int(args, "jobs", 1, RUN_JOBS_MAX, &jobs, err) < 0)
+	if (args_int(args, "jobs", 1, RUN_JOBS_MAX, &jobs, err) < 0 ||
+	    args_int(args, "retries", 0, 10, &retries, err) < 0)
 		return -1;
 	run->jobs = (size_t)jobs;
+	run->retries = (int)retries;
 	return args_number(args, "max-usd", 0, BUDGET_USD_MAX, &run->max_usd, err);
 }
 

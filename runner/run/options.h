@@ -9,6 +9,7 @@
 #define RUN_OPTION_ROWS \
 	{ .name = "out", .value = "DIR", .help = "write the evidence here (default: runs/RUN)" }, \
 	{ .name = "jobs", .value = "N", .help = "trials at a time (default: as many as fit)" }, \
+	{ .name = "retries", .value = "N", .help = "more tries after an infra_error (default: 2)" }, \
 	{ .name = "backend", .value = "NAME", .help = "use this backend, not the config's" }, \
 	{ .name = "cold", .help = "boot a fresh VM for each trial" }, \
 	{ .name = "json", .help = "print the outcome as JSON" }

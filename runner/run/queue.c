@@ -313,7 +313,7 @@ queue_finish(struct queue *queue, size_t index, json_object *result, int64_t now
 				  "raise relay.budget.usd_per_day");
 	} else if (text_equal(json_str(result, "status"), "infra_error")) {
 		note_fault(queue, index, result, now_ms);
-		if (slot->tries < QUEUE_TRIES && !queue->stopped &&
+		if (slot->tries <= queue->run->retries && !queue->stopped &&
 		    !queue->gates[slot->gate].given_up)
 			slot->state = SLOT_WAITING;
 	}

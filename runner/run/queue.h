@@ -7,7 +7,6 @@
 
 #include "runner/run/run.h"
 
-#define QUEUE_TRIES 3
 #define QUEUE_PROBES 18      /* of an outage: about an hour of pauses */
 #define QUEUE_FIRST_PROBES 4 /* the same while no trial has worked yet */
 #define QUEUE_SAME_FAULTS 3
@@ -26,7 +25,7 @@ enum slot_state {
 
 struct slot {
 	enum slot_state state;
-	int tries;  /* that count against QUEUE_TRIES */
+	int tries;  /* that count against the run's retries */
 	int probes; /* tries made while its gate was shut */
 	bool is_probe;
 	size_t gate; /* 0 if it calls no model */

@@ -6,6 +6,7 @@
 
 #define RUN_TRIALS_MAX 100000
 #define RUN_JOBS_MAX 1024
+#define RUN_RETRIES 2
 
 /* All but the id is borrowed. */
 struct run_trial {
@@ -31,6 +32,7 @@ struct run {
 	bool quiet;          /* no line for each trial that the agent or the grader ended */
 	bool persistent;     /* go on though every grader fails in the same way */
 	size_t jobs;         /* 0 for as many as fit */
+	int retries;         /* of a trial that ends as infra_error */
 	double max_usd;      /* negative for the config's cap */
 	double trial_usd;    /* negative for each experiment's own */
 	json_object *record; /* more members for run.json; borrowed, and may be NULL */
@@ -51,7 +53,7 @@ struct run {
 	char *folder; /* where the evidence is, once there is any */
 };
 
-#define RUN_DEFAULTS .kind = "run", .max_usd = -1, .trial_usd = -1
+#define RUN_DEFAULTS .kind = "run", .retries = RUN_RETRIES, .max_usd = -1, .trial_usd = -1
 
 /* Trials start in the order in which they were added. */
 void run_add(struct run *run, const struct experiment *experiment, const struct agent *agent,

@@ -36,7 +36,7 @@ threads = [threading.Thread(target=lambda i=i: answers.update({i: ask(f"number {
 seen["parallel"] = [answers[i][1] for i in range(8)]
 
 big = socket.create_connection(stalled.getpeername())
-big.sendall(b"POST /v1/messages HTTP/1.1\r\nExpect: 100-continue\r\nContent-Length: 33554433\r\n\r\n")
+big.sendall(b"POST /v1/messages HTTP/1.1\r\nContent-Length: 33554433\r\n\r\n" + bytes(33554433))
 seen["too large"] = big.recv(100).split()[1].decode()
 print(json.dumps(seen))
 """
@@ -50,7 +50,7 @@ SIZE = 4 << 20
 def seen(request, module_lab):
     lab = module_lab
     budget = "budget = { calls = 99; tokens = 99000000; usd = 99; };"
-    sandbox.experiment(lab.folder / "task", settings='writable = [ "answer" ];' + budget)
+    sandbox.experiment(lab.folder / "task", settings='writable = [ "answer" ];' + budget + "agent = { timeout = 150; };")
     sandbox.agent(lab.folder / "agent", AGENT.replace("SIZE", str(SIZE)), python=True)
 
     def answer(call):

@@ -18,7 +18,8 @@ def run(labrun, guest, *flags, config="", settings="", env=None):
         "agent/agent.cfg": 'command = [ "true" ];',
     })
     with Wire(labrun, guest, config, settings):
-        done = labrun("run", "task", "--agent", "agent", "--out", "out", *flags, status=None, env=env)
+        done = labrun("run", "task", "--agent", "agent", "--out", "out", "--retries", 0,
+                      *flags, status=None, env=env)
     assert "\x1b" not in done.stdout + done.stderr
     labrun("verify", "out")
     (result,) = results(labrun.folder / "out").values()

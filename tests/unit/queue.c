@@ -82,7 +82,7 @@ TEST(one_broken_experiment_gets_three_tries_and_stops_nothing)
 {
 	plan(10, STRINGS("m"));
 	drain(one_broken);
-	assert_int_equal(tries, 9 + QUEUE_TRIES);
+	assert_int_equal(tries, 9 + (1 + RUN_RETRIES));
 	assert_int_equal(queue.finals, 9);
 	assert_null(queue.reason);
 }
@@ -98,7 +98,7 @@ TEST(a_run_in_which_all_fails_alike_stops_early)
 {
 	plan(50, STRINGS("m"));
 	drain(all_broken);
-	assert_in_range(tries, QUEUE_SAME_FAULTS, QUEUE_SAME_FAULTS * QUEUE_TRIES);
+	assert_in_range(tries, QUEUE_SAME_FAULTS, QUEUE_SAME_FAULTS * (1 + RUN_RETRIES));
 	assert_contains(queue.reason, "in the same way: clone VM");
 }
 
@@ -199,7 +199,7 @@ TEST(tries_that_cost_money_count_even_in_an_outage)
 {
 	plan(2, STRINGS("m"));
 	drain(costly_fault);
-	assert_int_equal(tries, 1 + QUEUE_TRIES);
+	assert_int_equal(tries, 1 + (1 + RUN_RETRIES));
 }
 
 TEST(a_key_that_never_worked_stops_the_run_at_once)
