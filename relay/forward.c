@@ -145,23 +145,38 @@ is_known_free(const struct forward *forward)
 
 /* Gemini refuses a key, and Anthropic an empty account, with the status of a bad request. */
 static bool
+hides_refused_key(const struct forward *forward)
+{
+	const char *message = forward->meter.error ? forward->meter.error : "";
+
+	return forward->status == 400 &&
+	       (strstr(buf_str(&forward->gathered), "\"API_KEY_INVALID\"") ||
+		text_starts(message, "Your credit balance") ||
+		text_starts(message, "You have reached your specified"));
+}
+
+static bool
 blames_request(const struct call *call)
 {
 	const struct forward *forward = call->forward;
-	const char *body = buf_str(&forward->gathered);
-	const char *message = forward->meter.error ? forward->meter.error : "";
 
-	if (is_success(forward->status))
-		return forward->meter.bad_request;
-	if (forward->status == 400)
-		return !strstr(body, "\"API_KEY_INVALID\"") &&
-		       !text_starts(message, "Your credit balance") &&
-		       !text_starts(message, "You have reached your specified");
-	/* Once the model has answered it exists, and the agent chose a route that the server lacks.
-	 */
-	if (forward->status == 404 || forward->status == 405 || forward->status == 501)
+	switch (forward->status) {
+	case 400:
+	case 413:
+	case 415:
+	case 422:
+		return !hides_refused_key(forward);
+	case 403: /* OpenRouter's moderation */
+		return strstr(buf_str(&forward->gathered), "\"flagged_input\"") != NULL;
+	case 404:
+	case 405:
+	case 501:
+		/* Once the model has answered it exists, and the agent chose a route that is not
+		 * served. */
 		return call->grant->spent.calls > 0;
-	return forward->status == 413 || forward->status == 415 || forward->status == 422;
+	default:
+		return is_success(forward->status) && forward->meter.bad_request;
+	}
 }
 
 /* Why the provider failed this call, for the caller to free; or NULL. */
@@ -178,8 +193,9 @@ find_fault(const struct call *call, const struct ending *ending)
 	if (ending->broken)
 		fault = xasprintf("%s: %s", name, ending->broken);
 	else if ((!is_success(forward->status) || error) && !blames_request(call))
-		fault = xasprintf("%s answered %d%s%s", name, forward->status, error ? ": " : "",
-				  error ? error : "");
+		fault = xasprintf("%s answered %d%s%s%s", name, forward->status,
+				  hides_refused_key(forward) ? ", refusing the key" : "",
+				  error ? ": " : "", error ? error : "");
 	else if (forward->streaming && !error && !forward->meter.final && !forward->meter.finished)
 		fault = xasprintf("%s: the stream ended before the answer did", name);
 	return fault ? redact_text(forward->redactor.key, fault) : NULL;

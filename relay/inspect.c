@@ -73,8 +73,8 @@ digest_head(struct digest *digest, const struct inspection *inspection, json_obj
 static void
 bound_input(struct inspection *inspection, json_object *body)
 {
-	json_object *turns =
-		inspection->turn_extra ? json_get(body, inspection->dialect->turns) : NULL;
+	json_object *turns = json_get(body, inspection->dialect->turns);
+	size_t count = inspection->turn_extra ? json_count(turns) : 0;
 	bool comparable = !inspection->trims && !inspection->demand.unbounded &&
 			  inspection->demand.answers == 1;
 	struct digest digest;
@@ -82,10 +82,10 @@ bound_input(struct inspection *inspection, json_object *body)
 	digest_begin(&digest);
 	int64_t bound = digest_head(&digest, inspection, body) + PROMPT_MARGIN + inspection->extra;
 	bound += digest.bytes;
-	for (size_t i = 0; i < json_count(turns); i++)
+	for (size_t i = 0; i < count; i++)
 		bound -= inspection->turn_extra[i];
 
-	for (size_t i = 0; i < json_count(turns); i++) {
+	for (size_t i = 0; i < count; i++) {
 		int64_t before = digest.bytes;
 
 		digest_add(&digest, NULL, json_at(turns, i));

@@ -17,13 +17,23 @@ static const struct {
 	{ "cache_write_1h_usd_per_mtok", "cache_creation_input_token_cost_above_1hr" },
 };
 
+/* A number, which may be in quotes; or -1. */
+static double
+read_number(json_object *row, const char *name)
+{
+	const char *text = json_str(row, name);
+	double number = -1;
+
+	return text && text_to_double(text, &number) ? number : json_number(row, name, -1);
+}
+
 /* Raises each rate to the one with this suffix. False if one is not a price. */
 static bool
 raise_rates(json_object *row, json_object *theirs, const char *suffix)
 {
 	for (size_t i = 0; i < COUNT_OF(rate_names); i++) {
 		cleanup_free char *name = xasprintf("%s%s", rate_names[i].theirs, suffix);
-		double rate = json_number(theirs, name, -1) * 1e6;
+		double rate = read_number(theirs, name) * 1e6;
 
 		if (!json_get(theirs, name))
 			continue;
@@ -65,10 +75,10 @@ add_long_context(json_object *row, json_object *theirs)
 static void
 copy_size(json_object *row, json_object *from, const char *name)
 {
-	int64_t size = json_int(from, name, 0);
+	double size = read_number(from, name);
 
-	if (size > 0 && (double)size <= RELAY_TOKENS_MAX)
-		json_set_int(row, name, size);
+	if (size >= 1 && size <= RELAY_TOKENS_MAX)
+		json_set_int(row, name, (int64_t)size);
 }
 
 /* NULL for what is not a text model with a price per token. */

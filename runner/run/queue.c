@@ -246,7 +246,8 @@ static bool
 is_refused_key(const struct gate *gate, json_object *result)
 {
 	return !gate->worked && (strstr(error_of(result), "answered 401") ||
-				 strstr(error_of(result), "answered 403"));
+				 strstr(error_of(result), "answered 403") ||
+				 strstr(error_of(result), "refusing the key"));
 }
 
 /* A "setup" that fails is the backend's by its cause too, but no wait will mend it. */

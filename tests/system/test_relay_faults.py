@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import resource
 import socket
 import subprocess
@@ -59,6 +60,13 @@ def test_a_request_that_the_provider_dislikes_is_the_agents_fault(rig, status):
     assert grant.close()["provider_fault"] is None
 
 
+def test_so_is_one_that_its_moderation_flags(rig):
+    grant = rig.grant()
+    error = {"error": {"code": 403, "message": "Flagged.", "metadata": {"flagged_input": "Hi"}}}
+    rig.provider.queue(Reply(status=403, body=json.dumps(error).encode()))
+    assert (grant.call().status, grant.close()["provider_fault"]) == (403, None)
+
+
 def test_a_model_that_the_provider_lacks_is_not(rig):
     grant = rig.grant()
     rig.provider.queue(Reply("No such model.", status=404))
@@ -72,7 +80,8 @@ def test_a_refused_key_is_the_providers_fault(labrun, dialect):
         grant = rig.grant()
         assert grant.call(dialect).status in (400, 401)
         state = grant.close()
-        assert state["provider_fault"] and state["usd"] == 0
+        assert state["usd"] == 0
+        assert re.search("answered 401|refusing the key", state["provider_fault"])
 
 
 def test_a_provider_that_is_down_costs_nothing(labrun):

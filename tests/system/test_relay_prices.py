@@ -105,7 +105,7 @@ def test_the_lines_that_an_unpriced_model_shows_price_it(labrun, provider):
 
 
 def test_a_price_file_adds_models_and_passes_over_what_it_cannot_use(labrun, provider):
-    rates = {"input_cost_per_token": 1e-6, "output_cost_per_token": 2e-6}
+    rates = {"input_cost_per_token": 1e-6, "output_cost_per_token": "2e-6"}
     rows = {
         "sample_spec": {"input_cost_per_token": "a number", "output_cost_per_token": 0},
         "new": {**rates, "litellm_provider": "openai", "max_output_tokens": "many"},
