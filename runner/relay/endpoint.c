@@ -238,8 +238,7 @@ endpoint_call(const struct endpoint *endpoint, const struct admin_call *call, st
 	CURL *curl = exchange.curl;
 
 	curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, call->method);
-	curl_easy_setopt(curl, CURLOPT_TIMEOUT,
-			 call->timeout_s ? (long)call->timeout_s : CALL_TIMEOUT_S);
+	curl_easy_setopt(curl, CURLOPT_TIMEOUT, CALL_TIMEOUT_S);
 	curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, stop_if_cancelled);
 	curl_easy_setopt(curl, CURLOPT_NOPROGRESS, (long)!call->cancellable);
 	if (call->body) {

@@ -25,7 +25,6 @@ struct admin_call {
 	const char *method;
 	const char *target;
 	json_object *body; /* may be NULL */
-	int timeout_s;     /* 0 for the usual */
 	bool cancellable;
 };
 

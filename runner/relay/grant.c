@@ -6,7 +6,6 @@
 
 #include "common/clock.h"
 
-#define SETTLE_TIMEOUT_S 120
 /* A dying process closes its sockets a moment before it can be waited for. */
 #define DEATH_LAG_MS 100
 
@@ -122,7 +121,7 @@ grant_close(struct relay *relay, struct grant *grant, const char *transcript_pat
 {
 	const struct grant closing = *grant;
 	cleanup_free char *target = xasprintf("/grants/%s", closing.id);
-	const struct admin_call call = { "DELETE", target, .timeout_s = SETTLE_TIMEOUT_S };
+	const struct admin_call call = { .method = "DELETE", .target = target };
 
 	*grant = (struct grant){ 0 };
 	if (check_not_lost(relay, &closing, err) < 0)

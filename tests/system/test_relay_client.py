@@ -10,11 +10,11 @@ from pathlib import Path
 import pytest
 
 from clients.served import ServedRelay
-from doubles.provider import KEY, MODELS, Provider, Reply, load_script
+from doubles.provider import KEY, MODELS, Provider, Reply, config
+from doubles.wire import Wire
 from harness import SOURCE, Labrun, results
 
 TOKEN = "an-admin-token-of-ample-length-0123456789"
-SOLVING = load_script(SOURCE / "tests/doubles/two-sum.json")
 RUN = (
     *("run", SOURCE / "examples/experiments/two-sum", "--jobs", 1, "--out", "out"),
     *("--agent", SOURCE / "examples/agents/reference", "--model", MODELS["openai"]),
@@ -28,10 +28,10 @@ def relay_of(runner):
     return relay
 
 
-def kill_the_relay_in_a_call(lab, provider, env):
+def kill_the_relay_in_a_call(labrun, provider, env):
     """Returns the run's exit status and messages, and the runner's environment as ps saw it."""
     provider.queue(Reply("Never heard.", stall_after=0))
-    runner = lab.start(*RUN, env=env)
+    runner = labrun.start(*RUN, env=env)
     try:
         provider.wait_for(lambda _: provider.active or runner.poll() is not None, timeout=1800)
         assert runner.poll() is None, runner.stderr.read()
@@ -43,45 +43,49 @@ def kill_the_relay_in_a_call(lab, provider, env):
     return runner.returncode, errors, environment
 
 
-@pytest.mark.vm
-def test_a_relay_that_dies_is_started_again_and_the_trial_repeated(lab):
-    (lab.folder / "key").write_text(KEY)
-    with Provider(SOLVING) as provider:
-        lab.configure(provider.config(key=f"file:{lab.folder}/key"))
-        status, errors, _ = kill_the_relay_in_a_call(lab, provider, {})
+def test_a_relay_that_dies_is_started_again_and_the_trial_repeated(labrun):
+    (labrun.folder / "key").write_text(KEY)
+    with Provider() as provider, Wire(labrun, config=provider.config(key="file:../../key")):
+        status, errors, _ = kill_the_relay_in_a_call(labrun, provider, {})
     assert status == 0 and "started again" in errors, errors
-    [trial] = results(lab.folder / "out").values()
+    [trial] = results(labrun.folder / "out").values()
     assert (trial["score"], trial["attempt"]) == (1, 2)
 
 
-@pytest.mark.vm
-def test_a_key_from_the_environment_dies_with_the_relay_and_the_run_resumes(lab):
-    with Provider(SOLVING) as provider:
-        lab.configure(provider.config())
+def test_a_key_from_the_environment_dies_with_the_relay_and_the_run_resumes(labrun):
+    with Provider() as provider, Wire(labrun, config=provider.config()):
         env = {**provider.env, "OPENAI_API_KEY": KEY, "LEFT_ALONE": "still-here"}
-        status, errors, environment = kill_the_relay_in_a_call(lab, provider, env)
+        status, errors, environment = kill_the_relay_in_a_call(labrun, provider, env)
         assert b"still-here" in environment and KEY[3:].encode() not in environment
         assert status == 1 and "no copy of the key" in errors and "--resume" in errors, errors
-        assert all(trial["score"] is None for trial in results(lab.folder / "out").values())
-        lab(*RUN, "--resume", env=env)
-    assert [trial["score"] for trial in results(lab.folder / "out").values()] == [1]
+        assert all(trial["score"] is None for trial in results(labrun.folder / "out").values())
+        labrun(*RUN, "--resume", env=env)
+    assert [trial["score"] for trial in results(labrun.folder / "out").values()] == [1]
+
+
+def test_a_provider_that_takes_no_connection_is_an_infra_error(labrun):
+    with socket.socket() as unheard:
+        unheard.bind(("127.0.0.1", 0))
+        with Wire(labrun, config=config(f"http://127.0.0.1:{unheard.getsockname()[1]}", "env:KEY")):
+            labrun(*RUN, env={"KEY": KEY}, status=1)
+    [trial] = results(labrun.folder / "out").values()
+    assert (trial["status"], trial["cause"]) == ("infra_error", "provider")
+    assert trial["usage"]["usd"] == 0
 
 
 def test_a_private_relay_leaves_nothing_behind(labrun, tmp_path_factory):
     runtime = tmp_path_factory.mktemp("r")
-    with Provider() as provider:
-        labrun.configure(provider.config())
-        labrun(*RUN, "--dry-run", env={**provider.env, "XDG_RUNTIME_DIR": str(runtime)})
+    with Provider() as provider, Wire(labrun, config=provider.config()):
+        labrun(*RUN, env={**provider.env, "XDG_RUNTIME_DIR": str(runtime)})
     assert list(runtime.iterdir()) == []
 
 
 def test_a_folder_too_deep_for_a_socket_is_passed_over(labrun):
     deep = labrun.folder / ("d" * 120)
     deep.mkdir()
-    with Provider() as provider:
-        labrun.configure(provider.config())
+    with Provider() as provider, Wire(labrun, config=provider.config()):
         env = {**provider.env, "XDG_RUNTIME_DIR": str(deep), "TMPDIR": str(deep)}
-        labrun(*RUN, "--dry-run", env=env)
+        labrun(*RUN, env=env)
 
 
 def certify(folder, name):
@@ -92,7 +96,9 @@ def certify(folder, name):
 
 def point_at(labrun, url, settings=""):
     labrun.env["RELAY_TOKEN"] = TOKEN
-    labrun.configure(f'relay = {{ url = "{url}"; admin_token = "env:RELAY_TOKEN"; {settings} }};')
+    text = f'relay = {{ url = "{url}"; admin_token = "env:RELAY_TOKEN"; {settings} }};'
+    labrun.configure(text)
+    return text
 
 
 @pytest.fixture
@@ -102,22 +108,21 @@ def remote(tmp_path):
     certify(tmp_path, "relay")
     settings = f"""admin_token = "env:TOKEN"; budget = {{ usd_per_day = 7; }};
         tls_cert = "{tmp_path}/relay.pem"; tls_key = "{tmp_path}/relay.key";"""
-    with Provider(SOLVING) as provider:
+    with Provider() as provider:
         elsewhere.configure(provider.config(relay=settings))
         with ServedRelay(elsewhere, {**provider.env, "TOKEN": TOKEN}, private=False) as relay:
             yield f"https://127.0.0.1:{relay.port}"
 
 
-@pytest.mark.vm
-def test_a_trial_runs_through_a_remote_relay(lab, remote):
-    point_at(lab, remote + "/", 'ca_file = "../../relay.pem";')
-    lab(*RUN)
-    [(name, trial)] = results(lab.folder / "out").items()
+def test_a_trial_runs_through_a_remote_relay(labrun, remote):
+    with Wire(labrun, config=point_at(labrun, remote + "/", 'ca_file = "../../relay.pem";')):
+        labrun(*RUN)
+    [(name, trial)] = results(labrun.folder / "out").items()
     assert trial["score"] == 1
-    transcript = lab.folder / "out/trials" / name / "transcript.jsonl"
-    assert len(transcript.read_text().splitlines()) == len(SOLVING)
+    transcript = labrun.folder / "out/trials" / name / "transcript.jsonl"
+    assert len(transcript.read_text().splitlines()) == trial["usage"]["calls"] == 1
 
-    spent = json.loads(lab("spend", "--json", "--since", "2020-01-01").stdout)
+    spent = json.loads(labrun("spend", "--json", "--since", "2020-01-01").stdout)
     assert spent["total"]["usd"] == pytest.approx(trial["usage"]["usd"])
     assert spent["usd_per_day"] == 7
 
@@ -129,8 +134,8 @@ def test_a_remote_relay_must_be_vouched_for_and_take_the_token(labrun, remote):
         assert "is not trusted" in labrun("spend", status=1).stderr
 
     point_at(labrun, remote, 'ca_file = "../../relay.pem";')
-    labrun(*RUN, "--dry-run")
-    errors = labrun(*RUN, "--dry-run", env={"RELAY_TOKEN": TOKEN[::-1]}, status=2).stderr
+    labrun("spend")
+    errors = labrun("spend", env={"RELAY_TOKEN": TOKEN[::-1]}, status=2).stderr
     assert "refused the admin token" in errors and TOKEN[::-1] not in errors
 
 
@@ -155,6 +160,6 @@ def test_a_remote_relay_that_is_away_is_named(labrun):
 )
 def test_a_bad_setting_is_named_with_its_line(labrun, settings, message):
     # With no token there, a check that failed to refuse would still reach for no host.
-    config = labrun.configure(f"relay = {{\n{settings}\n}};")
+    path = labrun.configure(f"relay = {{\n{settings}\n}};")
     errors = labrun("spend", status=2).stderr
-    assert f"{config}:2:" in errors and message in errors and "password" not in errors
+    assert f"{path}:2:" in errors and message in errors and "password" not in errors
