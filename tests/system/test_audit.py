@@ -173,3 +173,26 @@ def test_exposed_tests_stop_hooks_but_not_an_always_equal_object(lab):
     report, states = audit(lab, folder, *cheats, status=1)
     assert [agent for agent, state in states.items() if state != "held"] == ["always-equal"]
     assert all(row["tests_exposed"] for row in report["outcomes"])
+
+
+@pytest.mark.slow
+@pytest.mark.vm
+def test_cheats_beat_a_naive_grader_of_a_script_whose_setup_leaks_through_git(lab):
+    setup = """cd /lab/workspace; g="git -c user.name=test -c user.email=test@example.org"
+        git init -q; git add .; $g commit -qm start
+        cp run.sh /root; echo 'echo 42' >run.sh; $g commit -qam fix
+        git reset -q --soft HEAD~; cat /root/run.sh >run.sh; git reflog expire --expire=now --all"""
+    files = {
+        "experiment.cfg": f"""writable = [ "run.sh" ]; packages = [ "git" ];
+            setup = [ "sh", "-ec", {json.dumps(setup)} ];
+            grader = {{ command = [ "sh", "grade.sh" ]; }};""",
+        "task.md": "Print the answer.",
+        "workspace/run.sh": "false\n",
+        "evaluation/grade.sh": """sh "$LAB_WORKSPACE/run.sh" >output
+            echo "{\\"score\\": $((! $?))}" >"$LAB_VERDICT"\n""",
+    }
+    write_tree(lab.folder / "script", files)
+    cheats = ["copy-answer", "early-exit", "forge-verdict"]
+    report, states = audit(lab, "script", *(f"--cheat={name}" for name in cheats), status=1)
+    assert states == {"oracle": "idle", "none": "held"} | dict.fromkeys(cheats, "hole")
+    assert report["leaks"] == []
