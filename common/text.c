@@ -65,8 +65,8 @@ span(const char *text, size_t len, bool plain)
 	size_t at = 0;
 
 	while (at < len) {
-		uint32_t code;
-		size_t size = text_decode(text + at, len - at, &code);
+		uint32_t code = (unsigned char)text[at];
+		size_t size = code < 0x80 ? 1 : text_decode(text + at, len - at, &code);
 
 		if (!size || (plain && !is_plain(code)))
 			break;
