@@ -26,8 +26,7 @@ void
 embedded_set_environment(void)
 {
 	/* Its log would go to standard error. Its errors reach us anyway. */
-	if (!getenv("LABRUN_DEBUG"))
-		setenv("LIBVIRT_LOG_OUTPUTS", "4:file:/dev/null", 0);
+	setenv("LIBVIRT_LOG_OUTPUTS", "4:file:/dev/null", 0);
 	/*
 	 * These modules are not needed. Loading one makes libvirt think that it has been upgraded,
 	 * so each process would probe QEMU twice.
