@@ -21,9 +21,9 @@ from pathlib import Path
 sys.path[0] = str(Path(__file__).resolve().parent.parent)
 
 import npm  # noqa: E402
-from clients.served import ServedRelay  # noqa: E402
 from doubles.provider import KEY, MODELS, Provider, Reply, config  # noqa: E402
 from harness import KEPT, SOURCE, Labrun  # noqa: E402
+from relay_rig import Relay  # noqa: E402
 
 PORTKEY = "@portkey-ai/gateway@1.15.2"
 PORTKEY_PORT = 8787
@@ -94,7 +94,7 @@ def await_port(process, port):
 
 
 def ample_grant(relay):
-    return relay.grant(MODEL, calls=10**6, tokens=10**8, usd=10**4, expires_in=3600)
+    return relay.grant(calls=10**6, tokens=10**8, usd=10**4, expires_in=3600)
 
 
 def time_calls(labrun, calls):
@@ -105,7 +105,7 @@ def time_calls(labrun, calls):
         provider = stack.enter_context(running(command, stdout=subprocess.PIPE, text=True))
         url = provider.stdout.readline().split()[1]
         labrun.configure(config(url, key="env:KEY"))
-        relay = stack.enter_context(ServedRelay(labrun, {"KEY": KEY}))
+        relay = stack.enter_context(Relay(labrun, {"KEY": KEY}))
         command = ["node", gateway, "--headless", f"--port={PORTKEY_PORT}"]
         env = {"PATH": os.environ["PATH"], "NODE_ENV": "production"}
         portkey = stack.enter_context(running(command, env=env, stdout=subprocess.DEVNULL))
@@ -114,7 +114,7 @@ def time_calls(labrun, calls):
         routing = {"x-portkey-provider": "openai", "x-portkey-custom-host": url + "/v1"}
         callers = {
             "direct": Caller(int(url.rpartition(":")[2]), KEY),
-            "labrun-relay": Caller(relay.port, ample_grant(relay)["token"]),
+            "labrun-relay": Caller(relay.port, ample_grant(relay).token),
             "Portkey": Caller(PORTKEY_PORT, KEY, routing),
         }
         samples = {name: [] for name in callers}
@@ -166,9 +166,9 @@ def streams(labrun, count):
 
     with Provider(script, record=False) as provider:
         labrun.configure(provider.config())
-        with ServedRelay(labrun, provider.env) as relay:
+        with Relay(labrun, provider.env) as relay:
             grant = ample_grant(relay)
-            callers = [Caller(relay.port, grant["token"]) for _ in stalls]
+            callers = [Caller(relay.port, grant.token) for _ in stalls]
             for number, caller in enumerate(callers):
                 caller.begin(request_body(number, stream=True))
             answers = [caller.answer() for caller in callers]
@@ -178,7 +178,7 @@ def streams(labrun, count):
 
             provider.release()
             assert all(answer.read().endswith(b"data: [DONE]\n\n") for answer in answers)
-            assert relay.spent(grant)["tokens"] == provider.billed.tokens
+            assert grant.close()["tokens"] == provider.billed.tokens
             status = Path(f"/proc/{relay.process.pid}/status").read_text()
 
     peak = int(re.search(r"VmHWM:\s+(\d+)", status)[1]) * 1024 / 1e6

@@ -9,8 +9,8 @@ import termios
 
 import pytest
 
-from clients.served import ServedRelay
-from doubles.provider import KEY, MODELS, Provider
+from doubles.provider import KEY
+from relay_rig import Rig
 
 TOOLS = ("dbus-daemon", "gdbus", "gnome-keyring-daemon", "secret-tool")
 needs_keyring = pytest.mark.skipif(not all(map(shutil.which, TOOLS)), reason=f"needs {TOOLS}")
@@ -44,12 +44,9 @@ def keyed(labrun, tmp_path):
 
 
 def key_that_the_provider_sees(labrun, name):
-    with Provider() as provider:
-        labrun.configure(provider.config(key=f"keychain:{name}"))
-        with ServedRelay(labrun, {}) as relay:
-            body = {"model": MODELS["openai"], "messages": [{"role": "user", "content": "Hi"}]}
-            relay.ask("POST", "/v1/chat/completions", body, relay.grant(body["model"])["token"])
-    return provider.requests[0].key
+    with Rig(labrun, key=f"keychain:{name}") as rig:
+        assert rig.grant().call().status == 200
+    return rig.provider.requests[0].key
 
 
 @needs_keyring

@@ -9,12 +9,11 @@ from pathlib import Path
 
 import pytest
 
-from clients.served import ServedRelay
 from doubles.provider import KEY, MODELS, Provider, Reply, config
 from doubles.wire import Wire
 from harness import SOURCE, Labrun, results
+from relay_rig import ADMIN_TOKEN, Rig
 
-TOKEN = "an-admin-token-of-ample-length-0123456789"
 RUN = (
     *("run", SOURCE / "examples/experiments/two-sum", "--jobs", 1, "--out", "out"),
     *("--agent", SOURCE / "examples/agents/reference", "--model", MODELS["openai"]),
@@ -63,6 +62,20 @@ def test_a_key_from_the_environment_dies_with_the_relay_and_the_run_resumes(labr
     assert [trial["score"] for trial in results(labrun.folder / "out").values()] == [1]
 
 
+def test_a_relay_that_keeps_dying_stops_the_run(labrun):
+    def kill_in_every_other_call(_request):
+        if len(provider.requests) % 2 == 0:
+            os.kill(relay_of(runner), signal.SIGKILL)
+        return "Hello."
+
+    (labrun.folder / "key").write_text(KEY)
+    with Provider(kill_in_every_other_call) as provider:
+        with Wire(labrun, config=provider.config(key="file:../../key")):
+            runner = labrun.start(*RUN, "--repeat", 20)
+            errors = runner.communicate(timeout=600)[1]
+    assert runner.returncode == 1 and "it has died 6 times" in errors, errors
+
+
 def test_a_provider_that_takes_no_connection_is_an_infra_error(labrun):
     with socket.socket() as unheard:
         unheard.bind(("127.0.0.1", 0))
@@ -95,7 +108,7 @@ def certify(folder, name):
 
 
 def point_at(labrun, url, settings=""):
-    labrun.env["RELAY_TOKEN"] = TOKEN
+    labrun.env["RELAY_TOKEN"] = ADMIN_TOKEN
     text = f'relay = {{ url = "{url}"; admin_token = "env:RELAY_TOKEN"; {settings} }};'
     labrun.configure(text)
     return text
@@ -106,12 +119,10 @@ def remote(tmp_path):
     """The URL of a relay with a config, a key and a ledger of its own; relay.pem vouches for it."""
     elsewhere = Labrun(tmp_path / "elsewhere", tmp_path / "elsewhere")
     certify(tmp_path, "relay")
-    settings = f"""admin_token = "env:TOKEN"; budget = {{ usd_per_day = 7; }};
+    settings = f"""budget = {{ usd_per_day = 7; }};
         tls_cert = "{tmp_path}/relay.pem"; tls_key = "{tmp_path}/relay.key";"""
-    with Provider() as provider:
-        elsewhere.configure(provider.config(relay=settings))
-        with ServedRelay(elsewhere, {**provider.env, "TOKEN": TOKEN}, private=False) as relay:
-            yield f"https://127.0.0.1:{relay.port}"
+    with Rig(elsewhere, private=False, relay=settings) as rig:
+        yield f"https://127.0.0.1:{rig.port}"
 
 
 def test_a_trial_runs_through_a_remote_relay(labrun, remote):
@@ -135,8 +146,8 @@ def test_a_remote_relay_must_be_vouched_for_and_take_the_token(labrun, remote):
 
     point_at(labrun, remote, 'ca_file = "../../relay.pem";')
     labrun("spend")
-    errors = labrun("spend", env={"RELAY_TOKEN": TOKEN[::-1]}, status=2).stderr
-    assert "refused the admin token" in errors and TOKEN[::-1] not in errors
+    errors = labrun("spend", env={"RELAY_TOKEN": "a-wrong-token"}, status=2).stderr
+    assert "refused the admin token" in errors and "a-wrong-token" not in errors
 
 
 def test_a_remote_relay_that_is_away_is_named(labrun):

@@ -4,22 +4,19 @@ import json
 
 import pytest
 
-from clients.served import ServedRelay
-from doubles.provider import MODELS, Provider, Reply
+from doubles.provider import MODELS, Reply
+from relay_rig import Rig
 
-BODY = {"model": MODELS["openai"], "messages": [{"role": "user", "content": "Hi"}]}
 # $0.0006 a call.
 REPLY = Reply("Hello.", input_tokens=100, output_tokens=50)
 
 
 def spend(labrun, runs, script=(REPLY,)):
-    with Provider(script) as provider:
-        labrun.configure(provider.config(relay="budget = { usd_per_day = 50; };"))
-        with ServedRelay(labrun, provider.env) as relay:
-            for run in runs:
-                grant = relay.grant(BODY["model"], run=run)
-                relay.ask("POST", "/v1/chat/completions", BODY, grant["token"])
-                relay.spent(grant)
+    with Rig(labrun, script, relay="budget = { usd_per_day = 50; };") as rig:
+        for run in runs:
+            grant = rig.grant(run=run)
+            assert grant.call().status == 200
+            grant.close()
 
 
 def report(labrun, *options):
@@ -37,7 +34,8 @@ def test_rows_and_totals_are_the_bill(labrun):
     assert {row["run"]: row["usd"] for row in by_run["rows"]} == {"first": 0.0012, "second": 0.0006}
     assert by_run["total"] == {"calls": 3, "tokens": 450, "usd": 0.0018, "reserved_usd": 0}
     assert by_run["usd_per_day"] == 50
-    assert report(labrun, "--by", "model")["rows"] == [{"model": BODY["model"], **by_run["total"]}]
+    by_model = report(labrun, "--by", "model")
+    assert by_model["rows"] == [{"model": MODELS["openai"], **by_run["total"]}]
 
     lines = labrun("spend").stdout.splitlines()
     table = lines[: lines.index("")]
