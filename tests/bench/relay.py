@@ -1,7 +1,7 @@
 """What the relay adds to a call, beside Portkey's gateway; and how it carries streams.
 
 Portkey listens on every interface, so all of this runs in a network namespace that has only
-loopback. The exit status is 1 if a target is missed.
+loopback. The exit status is 1 unless both targets are met.
 """
 
 import argparse
@@ -148,6 +148,10 @@ def latency(labrun, calls):
         f"The relay adds {share:.2f} of what Portkey adds (target {LATENCY_SHARE:.2f}), or "
         f"{added['labrun-relay'] / added['Portkey']:.2f} with the sync."
     )
+    # On a busy machine the time of a sync takes in waits for a CPU, which flatters the relay.
+    if share <= 0 or os.getloadavg()[0] > (os.cpu_count() or 1):
+        print("The machine was too busy for these times to count: run this again when it is quiet.")
+        return False
     return share <= LATENCY_SHARE
 
 
@@ -206,7 +210,7 @@ def main():
     with tempfile.TemporaryDirectory(dir=KEPT) as folder:
         labrun = Labrun(folder, folder)
         met = [latency(labrun, args.calls), streams(labrun, args.streams)]
-    sys.exit(0 if all(met) else "A target was missed.")
+    sys.exit(0 if all(met) else "Not every target was shown to be met.")
 
 
 if __name__ == "__main__":
