@@ -123,7 +123,8 @@ do_prepare(struct guest *guest, json_object *args, struct message *reply, struct
 		return -1;
 	if (chown(SUBMISSION_SOCKET, UID_GRADER, UID_GRADER) < 0)
 		return error_errno(err, "%s", SUBMISSION_SOCKET);
-	return units_start(units, err);
+	/* A target that is mounted while systemd builds the agent's view comes out read-only. */
+	return units_start(units, err) < 0 ? -1 : unit_ready(guest->agent, err);
 }
 
 /* A checkpoint leaves out pages of zeros, so this makes it smaller and its rollback quicker. */
