@@ -5,6 +5,7 @@
 
 #include "backends/proxmox/definition.h"
 #include "backends/proxmox/mark.h"
+#include "backends/proxmox/vm.h"
 #include "common/clock.h"
 #include "common/sha256.h"
 #include "common/text.h"
@@ -86,6 +87,20 @@ bases_add(struct labrun_session *session, const json_object *cluster, int64_t vm
 	return 0;
 }
 
+/* A new clone has no name yet, so it could pass for a base until its config is read. */
+static bool
+is_own_clone(struct labrun_session *session, const json_object *resource)
+{
+	const struct labrun_vm *vm;
+
+	pthread_mutex_lock(&session->lock);
+	LIST_FOREACH (vm, &session->vms, link)
+		if (vm->vmid == field_int(resource, "vmid"))
+			break;
+	pthread_mutex_unlock(&session->lock);
+	return vm != NULL;
+}
+
 int
 bases_of_image(struct labrun_session *session, const json_object *cluster, const char *sha256,
 	       struct bases *bases, struct labrun_call *call)
@@ -94,6 +109,7 @@ bases_of_image(struct labrun_session *session, const json_object *cluster, const
 		struct base base;
 
 		if (!mark_is_possible(session, resource, MARK_IMAGE_PREFIX) ||
+		    is_own_clone(session, resource) ||
 		    !cluster_online(cluster, resource_node(resource)) || bases->count == BASES_MAX)
 			continue;
 		if (read_base(session, resource, &base, call) < 0 &&

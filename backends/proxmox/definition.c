@@ -12,7 +12,7 @@ static const char harmless[] =
 	"keephugepages,keyboard,kvm,localtime,machine,memory,meta,migrate_downtime,migrate_speed,"
 	"name,nameserver,numa,onboot,ostype,parent,protection,reboot,rng0,scsihw,searchdomain,"
 	"shares,smbios1,smp,sockets,sshkeys,startdate,startup,tablet,tags,tdf,vcpus,vmgenid,"
-	"vmstatestorage,watchdog";
+	"vmstatestorage,watchdog,runningcpu,runningmachine,running-nets-host-mtu";
 
 static const struct {
 	const char *name; /* a key, or a family of keys */

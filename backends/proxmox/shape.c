@@ -25,7 +25,8 @@ static const char *
 boot_disk(json_object *config)
 {
 	cleanup_free char *order = property_get(json_str(config, "boot"), "order", false);
-	cleanup_free char *padded = xasprintf(";%s;", order ? order : "");
+	cleanup_free char *padded =
+		xasprintf(";%s;", order ? order : json_str_or(config, "bootdisk", ""));
 	const char *best = NULL;
 	size_t best_rank = 0;
 

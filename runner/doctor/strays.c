@@ -27,13 +27,19 @@ is_draft(const char *name)
 	return digits >= NONCE_DIGITS_MIN;
 }
 
+static bool
+is_unfinished_image(const char *relative)
+{
+	return text_starts(relative, "images/") && text_ends(relative, ".new");
+}
+
 static int
 visit(const struct fs_entry *entry, void *paths, struct error *err)
 {
 	size_t depth = 0;
 
 	(void)err;
-	if (is_draft(path_name(entry->path))) {
+	if (is_draft(path_name(entry->path)) || is_unfinished_image(entry->relative)) {
 		if (time(NULL) - entry->stat.st_mtime > AGE_MIN_S)
 			strlist_add(paths, entry->path);
 		return FS_WALK_SKIP;

@@ -101,6 +101,7 @@ def test_old_drafts_go_and_the_disc_cache_is_trimmed(labrun, cluster):
     labrun("run", "task", "--agent", "none", "--cold")
     cache, state = (Path(labrun.env[f"XDG_{kind}_HOME"], "labrun") for kind in ("CACHE", "STATE"))
     old = [cache / "a.json.0123456789ab.tmp", state / "owners/b.0123456789ab.tmp"]
+    old.append(write_tree(cache / "images/0a1b.new", {"image.qcow2": ""}))
     kept = [cache / "notes.tmp", cache / "young.0123456789ab.tmp"]
     for path in old + kept:
         path.touch()

@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from doubles.guest import CONTENT
+from doubles.guest import CONTENT, Guest
 from doubles.provider import MODELS, Provider
 from doubles.proxmox import Refusal, schema
 from harness import results
@@ -228,6 +228,20 @@ def test_a_request_that_hangs_is_given_up_and_sent_again(labrun, cluster):
     cluster.fault = once("POST /status/start", "hang")
     labrun(*RUN)
     assert cluster.count("POST /status/start") >= 2 and len(cluster.started) == 1
+
+
+@pytest.mark.parametrize("size", [(1 << 20) + 1, 3 << 20])
+def test_a_guests_oversized_output_is_dropped(labrun, cluster, size):
+    class Loud(Guest):
+        def exec(self, argv, input=None):
+            pid = super().exec(argv, input)
+            if pid == 103:
+                self.results[pid] = (0, bytes(size), b"")
+            return pid
+
+    cluster.machines.make_guest = Loud
+    said = labrun(*RUN, "--cold", env={"LABRUN_DEBUG": "1"}).stderr
+    assert ("larger than 16 MiB" in said) == (6 * size > 16 << 20)
 
 
 def test_a_slow_link_reuses_its_connections(labrun, cluster):
