@@ -8,6 +8,7 @@ import pytest
 from doubles.guest import CONTENT, Guest
 from doubles.provider import MODELS, Provider
 from doubles.proxmox import Refusal, schema
+from doubles.proxmox.tasks import Task
 from harness import results
 from proxmox_kit import BASE, attach, attempts, imitated, once, wait_for, write_trial
 
@@ -102,10 +103,14 @@ def test_a_storage_without_snapshots_gives_cold_trials(labrun, tmp_path):
 
 
 def test_a_changed_base_is_not_served_from_an_old_checkpoint(labrun, cluster):
+    base = cluster.add_vm(9001, template=False)
+    attach(labrun, cluster, base_vm=9001)
     labrun(*RUN)
-    cluster.vms[BASE].config["cpu"] = "host"
+    base.config["cpu"] = "host"
     labrun(*RUN)
-    assert cluster.count("POST /clone") == 2
+    Task(cluster, base.node, "qmstart", base.vmid, lambda task: None)
+    labrun(*RUN)
+    assert cluster.count("POST /clone") == 3
 
 
 def test_a_failed_tasks_log_reaches_the_user(labrun, cluster):
