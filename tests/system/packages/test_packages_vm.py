@@ -87,6 +87,23 @@ assert not u.find_spec("for_agent") and not os.access("/lab/home/.venv", os.R_OK
     assert second["warm"] and second["inputs"]["tools"] == first["inputs"]["tools"]
 
 
+def test_linux_reads_the_longest_names_and_links(lab):
+    names = ["n" * 253, "日本語/é🙂", "level/" * 100 + "deep"]
+    links = {"far": "/".join(letter * 127 for letter in "abcdefgh"), "root": "/", "up": "../.././x"}
+    checks = [f'test "$(cat {name})" = here' for name in names]
+    checks += [f'test "$(readlink {name})" = {target}' for name, target in links.items()]
+    files = {
+        "experiment.cfg": EXPERIMENT,
+        "task.md": "Nothing to do.\n",
+        "evaluation/grade.sh": "\n".join(["set -ex", *checks, PASS]),
+        **{f"evaluation/{name}": "here" for name in names},
+    }
+    folder = write_tree(lab.folder / "e", files)
+    for name, target in links.items():
+        (folder / "evaluation" / name).symlink_to(target)
+    trial(lab, "out", "--agent", "none")
+
+
 REAL = {
     "e/experiment.cfg": EXPERIMENT
     + 'packages = [ "python3-numpy", "python3-pytest", "gcc", "libc6-dev" ];\n',
