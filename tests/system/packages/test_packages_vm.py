@@ -125,8 +125,8 @@ def test_debians_own_packages_are_installed_once(lab, mirror):
     first, _ = trial(lab, "first", "--agent", "none")
 
     lab.configure(mirror.config(suites=None, keyring=None))  # a mirror that holds nothing
-    second, _ = trial(lab, "second", "--agent", "none")
-    assert mirror.requests == []
+    second, messages = trial(lab, "second", "--agent", "none")
+    assert mirror.requests == [] and "installing" not in messages
     assert second["warm"] and second["inputs"]["tools"] == first["inputs"]["tools"]
 
     lock = lab.folder / "e/packages.lock"
