@@ -36,6 +36,13 @@ enum labrun_fault {
 	LABRUN_NEVER,        /* it will not work until a person changes something */
 };
 
+/* Who stopped a VM that a call found not running. */
+enum labrun_stopper {
+	LABRUN_STOPPER_UNKNOWN,
+	LABRUN_STOPPER_HOST,
+	LABRUN_STOPPER_GUEST, /* it shut down, or its kernel panicked */
+};
+
 /* One call's deadline and outcome. */
 struct labrun_call {
 	size_t size;
@@ -44,6 +51,7 @@ struct labrun_call {
 	int (*cancelled)(const struct labrun_call *call);
 	enum labrun_fault fault;
 	char message[1024];
+	enum labrun_stopper stopper; /* set where the backend can tell */
 };
 
 enum labrun_log_level {
@@ -94,7 +102,8 @@ struct labrun_file {
 
 struct labrun_vm_spec {
 	size_t size;
-	/* The owner's mark: up to 128 of A-Z a-z 0-9 . _ -. Up to its first dot, it names the controller. */
+	/* The owner's mark: up to 128 of A-Z a-z 0-9 . _ -. Up to its first dot, it names the
+	 * controller. */
 	const char *mark;
 	const char *image; /* the id from store_image; NULL for the base that the settings name */
 	uint32_t memory_mb;

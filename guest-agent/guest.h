@@ -27,6 +27,7 @@ struct guest {
 	char *workdir;
 	struct strlist targets;
 	json_object *links; /* the author's links inside the targets: path to text */
+	size_t given;       /* how many of the files and folders in the targets are the author's */
 	int submission_listener;
 };
 
@@ -48,6 +49,9 @@ void *worker_main(void *guest);
 
 /* Makes the workspace read-only wherever it is seen, whatever was writable in it before. */
 int workspace_cover(const struct guest *guest, struct error *err);
+
+/* Whether the payload disc has this path, which is below WORKSPACE. */
+bool workspace_was_given(const char *path);
 
 /* The program's commands. Each returns its exit status, or -1. */
 int serve_main(char **args, struct error *err);

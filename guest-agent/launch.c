@@ -30,6 +30,14 @@ launch_send(int connection, json_object *command, const int stdio[3], struct err
 	return socket_send_fds(connection, (int[]){ stdio[0], stdio[1], stdio[2], file }, 4, err);
 }
 
+bool
+launch_accepted(int connection)
+{
+	char greeting;
+
+	return read(connection, &greeting, 1) == 1;
+}
+
 int
 launch_wait(int connection)
 {
@@ -80,7 +88,8 @@ attend(int connection)
 	int fds[4];
 
 	signal(SIGCHLD, SIG_DFL);
-	if (socket_receive_fds(connection, fds, 4, &err) < 0)
+	if (fs_write_all(connection, "", 1, &err) < 0 ||
+	    socket_receive_fds(connection, fds, 4, &err) < 0)
 		return;
 	pid_t child = fork();
 	if (child == 0) {

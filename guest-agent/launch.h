@@ -10,7 +10,10 @@
 
 /* command is {"argv": [...], "env": ["NAME=VALUE", ...], "folder": PATH}. */
 int launch_send(int connection, json_object *command, const int stdio[3], struct error *err);
-/* Waits for the end, and gives a status as waitpid does. A launcher that died counts as SIGKILL. */
+/* Whether a launcher has taken the connection. One that was dying has not. */
+bool launch_accepted(int connection);
+/* After that, waits for the end, and gives a status as waitpid does. A launcher that died counts as
+ * SIGKILL. */
 int launch_wait(int connection);
 
 #endif

@@ -123,8 +123,14 @@ do_prepare(struct guest *guest, json_object *args, struct message *reply, struct
 		return -1;
 	if (chown(SUBMISSION_SOCKET, UID_GRADER, UID_GRADER) < 0)
 		return error_errno(err, "%s", SUBMISSION_SOCKET);
-	/* A target that is mounted while systemd builds the agent's view comes out read-only. */
-	return units_start(units, err) < 0 ? -1 : unit_ready(guest->agent, err);
+	if (units_start(units, err) < 0)
+		return -1;
+	/* A mount made while systemd builds a unit's view would reach it read-only, or not at all.
+	 */
+	for (struct unit *const *unit = units; *unit; unit++)
+		if (unit_ready(*unit, err) < 0)
+			return -1;
+	return 0;
 }
 
 /* A checkpoint leaves out pages of zeros, so this makes it smaller and its rollback quicker. */
@@ -159,9 +165,6 @@ do_settle(struct guest *guest, json_object *args, struct message *reply, struct 
 	};
 
 	(void)guest, (void)args, (void)reply;
-	for (struct unit *const *unit = units; *unit; unit++)
-		if (unit_ready(*unit, err) < 0)
-			return -1;
 	zero_free_memory();
 	/* A base image need not have these programs. */
 	for (size_t i = 0; i < COUNT_OF(warm_ups); i++)

@@ -25,6 +25,7 @@ struct run {
 	struct unit *unit;
 	int connection;
 	int output;
+	bool greeting_due;
 	bool interactive; /* keys come from the runner, and output goes to it at once */
 	struct buf *log;  /* the start of the output */
 	struct buf tail;  /* and what came after that */
@@ -94,16 +95,18 @@ take_keys(const struct run *run)
 }
 
 static void
-admit_submission(int listener)
+admit_submission(struct run *run)
 {
-	cleanup_close int connection = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
+	cleanup_close int connection =
+		accept4(run->guest->submission_listener, NULL, NULL, SOCK_CLOEXEC);
 	struct ucred peer;
 	socklen_t size = sizeof(peer);
-	struct error ignored;
+	struct error err;
 
 	if (connection >= 0 && getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 &&
-	    peer.uid == UID_GRADER)
-		unit_hand_over(&unit_submission, connection, &ignored);
+	    peer.uid == UID_GRADER && unit_hand_over(&unit_submission, connection, &err) < 0 &&
+	    run->log->len < LOG_MAX / 4)
+		buf_printf(run->log, "labrun-guest: %s\n", err.message);
 }
 
 /* Returns false if the time ran out first. */
@@ -120,12 +123,13 @@ supervise(struct run *run, int64_t deadline)
 	for (int64_t left; (left = deadline - clock_ms()) > 0;) {
 		if (poll(waits, COUNT_OF(waits), left < 60000 ? (int)left : 60000) <= 0)
 			continue;
-		if (waits[0].revents)
+		if (waits[0].revents && !(run->greeting_due && launch_accepted(run->connection)))
 			return true;
+		run->greeting_due &= !waits[0].revents;
 		if (waits[1].revents && !take_output(run))
 			waits[1].fd = -1;
 		if (waits[2].revents)
-			admit_submission(waits[2].fd);
+			admit_submission(run);
 		if (waits[3].revents)
 			take_keys(run);
 	}
@@ -168,7 +172,12 @@ launch(struct run *run, json_object *args, struct error *err)
 	int stdio[] = { run->interactive ? their_output : null, their_output, their_output };
 	if (launch_send(run->connection, args, stdio, err) < 0)
 		return -1;
-	return unit_hand_over(run->unit, their_connection, err);
+	if (unit_hand_over(run->unit, their_connection, err) < 0)
+		return -1;
+	close_fd(&their_connection);
+	/* A launcher that an earlier command killed or stopped shows as this command's end. */
+	run->greeting_due = true;
+	return 0;
 }
 
 static void
@@ -317,6 +326,7 @@ do_probe(struct guest *guest, json_object *args, struct message *reply, struct e
 
 		for (size_t j = 0; j < guest->targets.count; j++)
 			json_append(argv, json_object_new_string(guest->targets.items[j]));
+		json_set_str(command, "folder", guest->workdir);
 		json_set_int(command, "timeout_ms", 120000);
 		if (run_in_unit(guest, units[i], command, outcome, err) < 0)
 			return -1;

@@ -14,7 +14,7 @@
 struct collection {
 	const struct guest *guest;
 	json_object *listing; /* becomes targets.json */
-	size_t entries;
+	size_t added;
 	size_t drops;
 	int64_t bytes;
 };
@@ -105,7 +105,10 @@ collect_entry(const struct fs_entry *entry, void *context, struct error *err)
 	const char *fault = target_name_fault(name);
 	mode_t mode = entry->stat.st_mode;
 
-	if (!fault && collection->entries == COLLECT_ENTRIES_MAX)
+	/* Room is kept for the author's files, so that a large build folder cannot crowd them out.
+	 */
+	bool added = !fault && !workspace_was_given(entry->path);
+	if (added && collection->added + collection->guest->given == COLLECT_ENTRIES_MAX)
 		fault = "there are too many files";
 	if (!fault && S_ISLNK(mode)) {
 		cleanup_free char *text = fs_read_link(entry->path);
@@ -118,7 +121,7 @@ collect_entry(const struct fs_entry *entry, void *context, struct error *err)
 	if (fault)
 		return drop(collection, entry, fault, err);
 
-	collection->entries++;
+	collection->added += added;
 	if (S_ISREG(mode))
 		return collect_file(collection, entry, err);
 	json_append(json_get(collection->listing, S_ISLNK(mode) ? "links" : "folders"),

@@ -1,6 +1,7 @@
 /* "labrun-guest submission -- COMMAND...": how the grader runs the agent's code. */
 #include <fcntl.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 
 #include "common/text.h"
@@ -22,6 +23,33 @@ describe(char **argv)
 	return command;
 }
 
+/* A launcher that the last command killed may take a moment to be seen as dead. */
+static int
+reach_launcher(struct error *err)
+{
+	for (int tries = 0; tries < 5; tries++) {
+		cleanup_close int connection = socket_connect(SUBMISSION_SOCKET, err);
+
+		if (connection < 0)
+			return error_wrap(err, "only the grader can run the submission");
+		if (launch_accepted(connection))
+			return steal_fd(&connection);
+	}
+	return error_set(err, "the submission's unit takes no command");
+}
+
+/* Programs often open /dev/stdin or /dev/stdout anew, which a pipe's own mode must allow. */
+static void
+share_pipes(void)
+{
+	for (int fd = 0; fd < 3; fd++) {
+		struct stat info;
+
+		if (fstat(fd, &info) == 0 && S_ISFIFO(info.st_mode))
+			fchmod(fd, fd == STDIN_FILENO ? 0644 : 0622);
+	}
+}
+
 int
 submission_main(char **args, struct error *err)
 {
@@ -32,9 +60,10 @@ submission_main(char **args, struct error *err)
 	if (!args[0])
 		return error_input(err, "usage: labrun-guest submission -- COMMAND...");
 
-	cleanup_close int connection = socket_connect(SUBMISSION_SOCKET, err);
+	cleanup_close int connection = reach_launcher(err);
 	if (connection < 0)
-		return error_wrap(err, "only the grader can run the submission");
+		return -1;
+	share_pipes();
 	cleanup_json json_object *command = describe(args);
 	if (launch_send(connection, command, stdio, err) < 0)
 		return -1;

@@ -85,12 +85,25 @@ create_target(const char *target, struct error *err)
 	return 0;
 }
 
+bool
+workspace_was_given(const char *path)
+{
+	cleanup_free char *original = path_join(PAYLOAD "/workspace", path + sizeof(WORKSPACE));
+	struct stat info;
+
+	return lstat(original, &info) == 0;
+}
+
 static int
 give_entry(const struct fs_entry *entry, void *context, struct error *err)
 {
 	struct guest *guest = context;
 	uid_t owner = guest->agent->uid;
 
+	if (workspace_was_given(entry->path) && ++guest->given > COLLECT_ENTRIES_MAX)
+		return error_set(err,
+				 "\"writable\" covers more than the limit of %d files and folders",
+				 COLLECT_ENTRIES_MAX);
 	if (S_ISLNK(entry->stat.st_mode)) {
 		cleanup_free char *text = fs_read_link(entry->path);
 

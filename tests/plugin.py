@@ -33,7 +33,9 @@ Log = CFUNCTYPE(None, c_void_p, c_int, c_char_p)
 Host = structure(
     cache_dir=c_char_p, setting=Setting, path=c_void_p, secret=c_void_p, refuse=c_void_p, log=Log
 )
-Call = structure(deadline_ms=c_int64, cancelled=c_void_p, fault=c_int, message=c_char * 1024)
+Call = structure(
+    deadline_ms=c_int64, cancelled=c_void_p, fault=c_int, message=c_char * 1024, stopper=c_int
+)
 Traits = structure(place=Id, rest=c_char * 64)
 File = structure(path=c_char_p, sha256=c_char_p, bytes=c_uint64)
 Spec = structure(

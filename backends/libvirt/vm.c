@@ -160,6 +160,9 @@ vm_check_running(struct labrun_vm *vm, struct labrun_call *call)
 		why = ": QEMU crashed or was killed";
 	else if (state == VIR_DOMAIN_SHUTOFF && reason == VIR_DOMAIN_SHUTOFF_SHUTDOWN)
 		why = ": it was shut down, or its kernel panicked";
+	call->stopper = state == VIR_DOMAIN_SHUTOFF && reason == VIR_DOMAIN_SHUTOFF_SHUTDOWN
+				? LABRUN_STOPPER_GUEST
+				: LABRUN_STOPPER_HOST;
 	return call_fail(call, LABRUN_NEVER, "%s is not running%s", vm->id, why);
 }
 

@@ -30,6 +30,7 @@ struct bridge {
 	size_t bytes;
 	int64_t last_id;
 	int64_t renewed_at;
+	const char *unreached;
 };
 
 /* Headers that belong to one connection, or that carry a credential. */
@@ -262,6 +263,23 @@ bridge_take(struct bridge *bridge, struct message *message, struct error *err)
 	return 0;
 }
 
+/* Unlike a later failure, no request can provoke this. */
+static bool
+never_connected(CURL *curl, CURLcode code)
+{
+	long sent = 0;
+
+	curl_easy_getinfo(curl, CURLINFO_REQUEST_SIZE, &sent);
+	return code == CURLE_COULDNT_RESOLVE_HOST || code == CURLE_COULDNT_CONNECT ||
+	       code == CURLE_SSL_CONNECT_ERROR || (code == CURLE_OPERATION_TIMEDOUT && !sent);
+}
+
+const char *
+bridge_unreached(const struct bridge *bridge)
+{
+	return bridge->unreached;
+}
+
 int
 bridge_work(struct bridge *bridge, struct error *err)
 {
@@ -282,6 +300,8 @@ bridge_work(struct bridge *bridge, struct error *err)
 		char *private = NULL;
 
 		curl_easy_getinfo(done->easy_handle, CURLINFO_PRIVATE, &private);
+		bridge->unreached =
+			never_connected(done->easy_handle, code) ? curl_easy_strerror(code) : NULL;
 		finish((struct call *)private, code == CURLE_OK ? NULL : curl_easy_strerror(code));
 	}
 	LIST_FOREACH (call, &bridge->calls, list)
@@ -316,6 +336,7 @@ bridge_set_route(struct bridge *bridge, struct bridge_route route)
 		finish(call, "the grant is closed");
 	}
 	bridge->route = route;
+	bridge->unreached = NULL;
 	bridge->renewed_at = clock_ms();
 }
 

@@ -23,6 +23,9 @@ void bridge_free(struct bridge *bridge);
 /* Cuts the calls that are under way, and sends later ones by this route. */
 void bridge_set_route(struct bridge *bridge, struct bridge_route route);
 
+/* NULL, or why the route's last call did not reach the relay. */
+const char *bridge_unreached(const struct bridge *bridge);
+
 /* Takes a "call" or an "abort" from the guest. It may take the message's body. */
 int bridge_take(struct bridge *bridge, struct message *message, struct error *err);
 /* Passes on what the relay has sent, and keeps the grant alive. */

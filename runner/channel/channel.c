@@ -38,8 +38,12 @@ explain_loss(const struct channel *channel, const char *symptom, struct error *e
 		return backend_error(carrier->backend, &call, err);
 	call = backend_call(CARRIER_CALL_S);
 	if (carrier->backend->table.ping(carrier->vm, &call) < 0 && call.fault == LABRUN_NEVER) {
+		bool by_guest = call.stopper == LABRUN_STOPPER_UNKNOWN
+					? channel->guest_can_halt
+					: call.stopper == LABRUN_STOPPER_GUEST;
+
 		backend_error(carrier->backend, &call, err);
-		if (channel->guest_can_halt && err->kind != ERROR_CANCELLED)
+		if (by_guest && err->kind != ERROR_CANCELLED)
 			err->kind = ERROR_GUEST;
 		return error_wrap(err, "the VM stopped");
 	}
@@ -132,7 +136,7 @@ check_reply(const struct message *reply, struct error *err)
 	char hash[SHA256_HEX];
 
 	if (json_get(reply->head, "error"))
-		return blame_guest(err, "in the guest: %.1800s",
+		return blame_guest(err, CHANNEL_GUEST_SAYS "%.1800s",
 				   json_str_or(reply->head, "error", "?"));
 	sha256_bytes(buf_str(&reply->body), reply->body.len, hash);
 	if (!text_equal(hash, json_str(reply->head, "sha256")))

@@ -5,6 +5,8 @@
 #include "runner/channel/bridge.h"
 #include "runner/channel/carrier.h"
 
+#define CHANNEL_GUEST_SAYS "in the guest: " /* before an error that labrun-guest reports */
+
 /* An interactive command's keyboard and screen. */
 struct console {
 	int fd; /* ends a wait when it is readable; -1 for none */
@@ -18,7 +20,7 @@ struct channel {
 	struct carrier carrier;
 	struct bridge *bridge;
 	struct console *console; /* NULL unless a shell is open */
-	bool guest_can_halt;     /* the agent is root, so a VM that stops is its doing */
+	bool guest_can_halt;     /* the agent is root, and so can stop its VM */
 
 	int64_t silence_ms; /* how long the guest may say nothing */
 	int64_t progress;   /* grows with each frame that either end takes */

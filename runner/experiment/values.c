@@ -219,17 +219,37 @@ writable_read(json_object *list, const char *workspace, struct strlist *targets,
 	return 0;
 }
 
-/* The workspace would hide what the guest needs, or be hidden by a user's private folders. */
+/* The workspace would hide what the guest needs, be hidden itself, or hold code that the grader
+ * loads. */
 static bool
 is_taken(const char *folder)
 {
-	static const char *const trees[] = { "/lab",     "/proc",     "/sys",     "/dev",
-					     "/run",     "/tmp",      "/bin",     "/sbin",
-					     "/boot",    "/lib",      "/lib64",   "/var/tmp",
-					     "/usr/bin", "/usr/sbin", "/usr/lib", "/usr/lib64" };
-	static const char *const folders[] = {
-		"/", "/etc", "/usr", "/usr/share", "/var", "/var/lib"
-	};
+	static const char *const trees[] = { "/lab",
+					     "/proc",
+					     "/sys",
+					     "/dev",
+					     "/run",
+					     "/tmp",
+					     "/bin",
+					     "/sbin",
+					     "/boot",
+					     "/lib",
+					     "/lib64",
+					     "/var/tmp",
+					     "/usr/bin",
+					     "/usr/sbin",
+					     "/usr/lib",
+					     "/usr/lib64",
+					     "/home",
+					     "/root",
+					     "/usr/local/bin",
+					     "/usr/local/sbin",
+					     "/usr/local/lib",
+					     "/etc/ld.so.conf.d",
+					     "/etc/python3.13",
+					     "/etc/alternatives" };
+	static const char *const folders[] = { "/",          "/etc", "/usr",    "/usr/local",
+					       "/usr/share", "/var", "/var/lib" };
 
 	for (size_t i = 0; i < COUNT_OF(trees); i++)
 		if (folder_holds(trees[i], folder))

@@ -20,9 +20,13 @@ struct transfer {
 };
 
 static int
-local_fault(struct trial *trial)
+local_fault(struct trial *trial, struct error *err)
 {
-	trial->cause = "controller";
+	/* Some file systems refuse names that are good UTF-8, and the agent chose the name. */
+	if (errno == EILSEQ)
+		err->kind = ERROR_GUEST;
+	else
+		trial->cause = "controller";
 	return -1;
 }
 
@@ -52,7 +56,7 @@ read_pieces(struct transfer *transfer, struct error *err)
 		size_t len = (size_t)json_int(piece, "length", 0);
 
 		if (fs_append(path, reply->body.data + at, len, err) < 0)
-			return local_fault(transfer->trial);
+			return local_fault(transfer->trial, err);
 		at += len;
 	}
 	return 0;
@@ -127,12 +131,13 @@ fetch(struct transfer *transfer, json_object *file, struct error *err)
 			"this file system cannot tell \"%.200s\" from another of the agent's names",
 			name);
 	if (fs_make_parent(path, 0755, err) < 0)
-		return local_fault(transfer->trial);
+		return local_fault(transfer->trial, err);
 	/* What the agent left alone need not cross the channel. */
 	if (original && is_reached_directly(workspace, name) && matches(original, file))
-		return fs_copy(original, path, mode, err) < 0 ? local_fault(transfer->trial) : 0;
+		return fs_copy(original, path, mode, err) < 0 ? local_fault(transfer->trial, err)
+							      : 0;
 	if (fs_write(path, "", 0, mode, err) < 0)
-		return local_fault(transfer->trial);
+		return local_fault(transfer->trial, err);
 	return ask_for(transfer, file, err);
 }
 
@@ -140,7 +145,7 @@ static int
 fetch_all(struct transfer *transfer, json_object *files, struct error *err)
 {
 	if (fs_make_folder(transfer->folder, 0755, err) < 0)
-		return local_fault(transfer->trial);
+		return local_fault(transfer->trial, err);
 	json_each (file, files)
 		if (fetch(transfer, file, err) < 0)
 			return -1;

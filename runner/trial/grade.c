@@ -143,7 +143,10 @@ step_grade(struct trial *trial, struct error *err)
 	}
 
 	struct error fault;
-	if (take_verdict(trial, reply, &fault) < 0)
+	/* A grader that keeps a running score must not be stoppable while that score is good. */
+	if (text_equal(json_str(run->head, "end"), "timeout"))
+		note_no_verdict(trial, run, "only a grader that ends can give one");
+	else if (take_verdict(trial, reply, &fault) < 0)
 		note_no_verdict(trial, run, fault.message);
 	return 0;
 }

@@ -108,8 +108,12 @@ record_usage(struct trial *trial, const struct party *party)
 int
 party_close(struct trial *trial, struct party *party, struct error *err)
 {
-	if (trial->sandbox && trial->sandbox->channel)
+	const char *unreached = NULL;
+
+	if (trial->sandbox && trial->sandbox->channel) {
+		unreached = bridge_unreached(trial->sandbox->channel->bridge);
 		bridge_set_route(trial->sandbox->channel->bridge, (struct bridge_route){ 0 });
+	}
 	if (!*party->grant.id)
 		return 0;
 
@@ -125,6 +129,11 @@ party_close(struct trial *trial, struct party *party, struct error *err)
 	if (text_equal(cap, "run") || text_equal(cap, "day")) {
 		trial->cause = text_equal(cap, "run") ? "run_cap" : "day_cap";
 		return error_as(err, ERROR_CANCELLED, "the %s's cap is spent", cap);
+	}
+	if (unreached) {
+		trial->cause = "controller";
+		return error_set(err, "the %s's last model call did not reach the relay: %s",
+				 party->name, unreached);
 	}
 	if (json_str(party->state, "provider_fault")) {
 		trial->cause = "provider";

@@ -103,8 +103,11 @@ sandbox_feed(struct sandbox *sandbox, enum drive drive, const struct disc *disc,
 		if (channel_do(sandbox->channel, operation, json_object_get(kept), SANDBOX_STEP_S,
 			       err) == 0)
 			return 0;
-		if (tries == 2 || !strstr(err->message, NO_SUCH_DISC) ||
-		    insert(sandbox, drive, NULL, err) < 0)
+		if (!text_starts(err->message, CHANNEL_GUEST_SAYS NO_SUCH_DISC))
+			return -1;
+		/* No disc goes in after a root agent, and no other can reach a drive. */
+		err->kind = ERROR_FAILED;
+		if (tries == 2 || insert(sandbox, drive, NULL, err) < 0)
 			return -1;
 	}
 }

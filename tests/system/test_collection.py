@@ -122,3 +122,13 @@ def test_a_large_workspace_runs_and_its_diff_is_right(lab, count):
     for tree in (patched, trial.folder / "files"):
         assert subprocess.run(["diff", "-r", expected, tree]).returncode == 0
     assert trial.text("changes.diff").count("diff --git") == 2 * count // 100 + 4
+
+
+@pytest.mark.slow
+def test_many_new_files_do_not_crowd_out_the_authors(lab):
+    files = {"workspace/src/fix": "old\n"}
+    sandbox.experiment(lab.folder / "task", settings='writable = [ "./" ];', files=files)
+    sandbox.agent(lab.folder / "agent", "echo new >src/fix; mkdir a; cd a; seq 50100 | xargs touch")
+    (trial,) = sandbox.run(lab, "task", "--agent", "agent")
+    assert trial.text("files/src/fix") == "new\n"
+    assert "there are too many files" in trial.flags["dropped_file"]

@@ -13,6 +13,7 @@ from doubles.provider import MODELS, Provider
 from doubles.wire import Wire
 
 MODEL = ("--model", MODELS["openai"])
+AS_ROOT = 'writable = [ "answer" ]; agent = { user = "root"; };'
 OPERATIONS = ["hello", "prepare", "load", "probe", "run", "seal", "read", "evaluation", "verdict"]
 
 
@@ -23,8 +24,8 @@ def is_gone(pid):
         return True
 
 
-def relay_of(process):
-    (pid,) = [pid for pid, name in sandbox.children(process.pid).items() if name == "labrun-relay"]
+def relay_of(runner):
+    (pid,) = [pid for pid, name in sandbox.children(runner).items() if name == "labrun-relay"]
     return pid
 
 
@@ -81,7 +82,7 @@ def assert_run_is_whole(labrun, paused):
 
 @pytest.mark.parametrize("paused", OPERATIONS, indirect=True)
 def test_the_runner_is_killed_at_each_step(labrun, paused):
-    relay = relay_of(paused.process)
+    relay = relay_of(paused.process.pid)
     paused.process.kill()
     sandbox.wait_until(lambda: is_gone(relay))
     paused.go.set()
@@ -94,7 +95,7 @@ def test_the_runner_is_killed_at_each_step(labrun, paused):
 
 @pytest.mark.parametrize("paused", OPERATIONS, indirect=True)
 def test_the_relay_is_killed_at_each_step(labrun, paused):
-    relay = relay_of(paused.process)
+    relay = relay_of(paused.process.pid)
     os.kill(relay, signal.SIGKILL)
     sandbox.wait_until(lambda: is_gone(relay))
     paused.go.set()
@@ -103,6 +104,27 @@ def test_the_relay_is_killed_at_each_step(labrun, paused):
         assert "relay" in errors and "--resume" in errors
         labrun("run", "--resume", "--out", "out")
     assert assert_run_is_whole(labrun, paused)["usage"]["calls"] == 1
+
+
+def test_a_relay_that_was_out_of_reach_is_not_the_agents_fault(labrun):
+    class Unlucky(Guest):
+        def do_run(self, args):
+            (runner,) = [pid for pid, name in sandbox.children(os.getpid()).items() if name == "labrun"]
+            words = Path(f"/proc/{relay_of(runner)}/cmdline").read_text().split("\0")
+            self.socket = Path(words[words.index("--listen") + 1].removeprefix("unix:"))
+            self.socket.rename(self.socket.with_name("away"))
+            super().do_run(args)
+
+        def end_command(self, log):
+            self.socket.with_name("away").rename(self.socket)
+            super().end_command(log)
+
+    sandbox.experiment(labrun.folder / "task")
+    sandbox.agent(labrun.folder / "agent", "")
+    with Provider(["Hello."]) as provider, Wire(labrun, Unlucky, provider.config()):
+        (trial,) = sandbox.run(labrun, "task", "--agent", "agent", *MODEL, "--retries", 0, status=1,
+                               env=provider.env)
+    assert trial["status"] == "infra_error" and "did not reach the relay" in trial["error"]
 
 
 @pytest.mark.parametrize("paused", ["seal"], indirect=True)
@@ -115,6 +137,10 @@ def test_a_controller_that_slept_does_not_blame_the_agent(labrun, paused):
     assert assert_run_is_whole(labrun, paused)["attempt"] == 2
     (attempt,) = labrun.folder.glob("out/attempts/*/result.json")
     assert '"infra_error"' in attempt.read_text() and "the controller slept" in attempt.read_text()
+
+
+def own_files(qemu):
+    return [path for path in sandbox.vm_files(qemu) if not path.name.startswith("labrun-image-")]
 
 
 def start_until(lab, operation, *args):
@@ -138,7 +164,7 @@ def test_a_killed_runner_leaves_nothing_after_gc(lab, operation):
     process = start_until(lab, operation, "--agent", "agent", "--cold")
     process.send_signal(signal.SIGSTOP)
     qemu = sandbox.qemu_of(process)
-    disks = [path for path in sandbox.vm_files(qemu) if path.name.startswith("labrun-")]
+    disks = own_files(qemu)
     process.kill()
     process.communicate()
     assert disks and all(path.exists() for path in disks)
@@ -148,15 +174,14 @@ def test_a_killed_runner_leaves_nothing_after_gc(lab, operation):
 
 
 @pytest.mark.vm
-@pytest.mark.parametrize("number", [signal.SIGKILL, pytest.param(signal.SIGSTOP, marks=pytest.mark.slow)])
-def test_a_killed_or_stopped_qemu_is_not_the_agents_fault(lab, number):
-    lab.configure("guest_timeout = 20;")
-    sandbox.experiment(lab.folder / "task")
+def test_a_killed_qemu_is_not_even_a_root_agents_fault(lab):
+    sandbox.experiment(lab.folder / "task", settings=AS_ROOT, grading="fresh_vm = true;")
     sandbox.agent(lab.folder / "agent", "sleep 500")
     process = start_until(lab, "guest: probe took", "--agent", "agent")
     qemu = sandbox.qemu_of(process)
-    disks = [path for path in sandbox.vm_files(qemu) if path.name.startswith("labrun-")]
-    os.kill(qemu, number)
+    disks = own_files(qemu)
+    threading.Event().wait(0.5)
+    os.kill(qemu, signal.SIGKILL)
     sandbox.finish(process, 1)
     lab("verify", "out")
     (trial,) = sandbox.trials(lab.folder / "out")
@@ -166,13 +191,12 @@ def test_a_killed_or_stopped_qemu_is_not_the_agents_fault(lab, number):
 
 @pytest.mark.vm
 @pytest.mark.parametrize("script, message", [
-    ("kill -STOP $(grep -l 'labrun-guest.serv[e]' /proc/[0-9]*/cmdline | cut -d/ -f3)", "silent"),
+    ("kill -STOP -1", "silent"),
     pytest.param("systemctl poweroff -ff", "the VM stopped", marks=pytest.mark.slow),
 ])
 def test_a_guest_that_the_agent_froze_or_stopped_counts_against_it(lab, script, message):
     lab.configure("guest_timeout = 15;")
-    settings = 'writable = [ "answer" ]; agent = { user = "root"; };'
-    sandbox.experiment(lab.folder / "task", settings=settings, grading="fresh_vm = true;")
+    sandbox.experiment(lab.folder / "task", settings=AS_ROOT, grading="fresh_vm = true;")
     sandbox.agent(lab.folder / "agent", script)
     (trial,) = sandbox.run(lab, "task", "--agent", "agent", status=1)
     assert (trial["status"], trial["attempt"]) == ("guest_error", 1), trial

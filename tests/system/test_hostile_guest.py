@@ -197,3 +197,12 @@ def test_the_relays_own_routes_are_out_of_reach(labrun, target):
     answer = json.loads(next(labrun.folder.glob("out/trials/*/agent.log")).read_text())
     assert "error" in answer and "token" not in answer
     assert not provider.requests
+
+
+def test_a_disc_that_never_arrives_is_the_hypervisors_fault(labrun):
+    class Blind(Guest):
+        def do_evaluation(self, args):
+            self.reply(error="no CD drive holds the disc LABRUN_EVALUATION")
+
+    result = run(labrun, Blind)
+    assert (result["status"], result["cause"]) == ("infra_error", "backend")

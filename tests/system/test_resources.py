@@ -8,7 +8,7 @@ pytestmark = pytest.mark.vm
 
 HOGS = {
     "fork-bomb": "bomb() { bomb | bomb & }; bomb; while :; do :; done",
-    "memory-hog": "exec dd if=/dev/zero of=/dev/null bs=4G count=1 iflag=fullblock",
+    "memory-hog": "exec tail /dev/zero",
     "disk-filler": "fallocate -l 1T ~/all; fallocate -l 1T /tmp/all; cat /dev/zero >/tmp/rest",
     "endless-output": "echo first; exec yes",
     "deaf": "trap '' TERM INT HUP; while :; do sleep 1; done",
@@ -75,7 +75,7 @@ def test_a_submission_cannot_void_its_trial(lab):
     files = {f"workspace/{name}": script for name, script in HOGS.items()}
     sandbox.experiment(lab.folder / "tasks/hogs", grader + sandbox.PASS, grading="timeout = 600;",
                        files=files)
-    sandbox.experiment(lab.folder / "tasks/hang", "labrun-guest submission -- bash fork-bomb",
+    sandbox.experiment(lab.folder / "tasks/hang", sandbox.PASS + "; labrun-guest submission -- bash fork-bomb",
                        grading="timeout = 4;", files=files)
     hang, hogs = sandbox.run(lab, "tasks", "--agent", "none", status=1)
     assert (hang["status"], hang["attempt"]) == ("grader_error", 1)

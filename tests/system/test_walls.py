@@ -82,7 +82,7 @@ details = {
     "judge": ask("judge"),
     "path": os.environ["PATH"] + ":" + os.environ["PYTHONPATH"] + ":" + os.getcwd(),
     "submission": json.loads(os.popen(f"labrun-guest submission -- python3 -S - {port} <sub.py").read()),
-    "passed on": os.popen("echo in | labrun-guest submission -- sh -c 'cat; exit 7'; echo $?").read(),
+    "passed on": os.popen("echo in | labrun-guest submission -- sh -c 'cat /dev/stdin >/dev/stdout; exit 7'; echo $?").read(),
 }
 os.system("sleep 1.2")
 details["changed after the seal"] = os.stat("/lab/workspace/answer").st_mtime_ns != before

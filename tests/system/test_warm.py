@@ -20,14 +20,14 @@ places = "/trace /etc/trace /run/trace /tmp/trace /dev/shm/trace /lab/home/trace
 found = {
     "files": sh(f"ls {places}") + sh("cat answer") + sh("ls /lab/evaluation"),
     "processes": sh("grep -l 'trace[r]' /proc/[0-9]*/cmdline"),
-    "log": sh("(dmesg; journalctl) | grep trace:"),
+    "log": sh("(dmesg; journalctl) | grep ' trace: '"),
     "discs": sh("for d in /dev/sr*; do head -c 33000 $d | grep -ao 'LABRUN_[A-Z]*'; done").split(),
 }
 os.system(f"for f in {places} answer; do echo {secret} >$f; done; echo trace: {secret} >/dev/kmsg")
 os.system("ln -s /usr/bin/sleep /run/tracer; systemd-run -q -p DefaultDependencies=no /run/tracer 999")
 ask(json.dumps({"secret": secret[::-1], "found": found, "time": time.time(),
                 "random": open("/dev/urandom", "rb").read(16).hex(),
-                "left": [sh(f"ls {places}"), sh("dmesg | grep trace:"),
+                "left": [sh(f"ls {places}"), sh("dmesg | grep ' trace: '"),
                          sh("grep -l 'trace[r]' /proc/[0-9]*/cmdline")]}))
 """
 
