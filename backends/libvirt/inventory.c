@@ -90,19 +90,19 @@ libvirt_list(struct labrun_session *session, labrun_item_fn *report, void *conte
 		const bool known = add_definitions(session, ids.items[i], &definitions);
 
 		report_item(report, context, LABRUN_ITEM_VM, ids.items[i], marks.items[i], false);
-		for (char *const *name = names.items; name && *name; name++)
+		for (const char *const *name = strlist_vector(&names); *name; name++)
 			if (text_starts(*name, ids.items[i]) && text_ends(*name, ".iso") &&
 			    !name_has_vm(*name, MARK_INFIX))
 				report_item(report, context, LABRUN_ITEM_DISC, *name,
 					    marks.items[i],
 					    !known || strstr(buf_str(&definitions) + start, *name));
 	}
-	for (size_t i = 0; i < names.count; i++) {
-		cleanup_free char *hash = image_hash(names.items[i]);
+	for (const char *const *name = strlist_vector(&names); *name; name++) {
+		cleanup_free char *hash = image_hash(*name);
 
 		if (hash)
-			report_item(report, context, LABRUN_ITEM_IMAGE, names.items[i], hash,
-				    strstr(buf_str(&definitions), names.items[i]));
+			report_item(report, context, LABRUN_ITEM_IMAGE, *name, hash,
+				    strstr(buf_str(&definitions), *name));
 	}
 	return 0;
 }
