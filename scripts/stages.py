@@ -42,7 +42,7 @@ def tests(kind: str, marks: str, needs: str, paths: list[Path]) -> list[Job]:
 
 def system_tests() -> list[Path]:
     """The largest first, as a guess at the slowest."""
-    return sorted(Path("tests/system").glob("test_*.py"), key=lambda path: -path.stat().st_size)
+    return sorted(Path("tests/system").rglob("test_*.py"), key=lambda path: -path.stat().st_size)
 
 
 def vm() -> list[Job]:
