@@ -30,7 +30,7 @@ nobase_dist_pkgdata_DATA =
 check_PROGRAMS =
 LDADD = $(RUNNER_LIBS) $(CMOCKA_LIBS)
 
-EXTRA_DIST = LICENSE
+EXTRA_DIST = LICENSE README.md
 BUILT_SOURCES = runner/cli/command-list.h
 noinst_DATA = labrun-srcdir
 CLEANFILES = $(BUILT_SOURCES) labrun-srcdir

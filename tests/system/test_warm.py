@@ -77,7 +77,7 @@ def test_no_file_process_log_or_disc_is_left(reports):
     assert all(reports[0]["left"]), "the first trial did leave them"
     found = reports[1]["found"]
     assert (found["files"], found["processes"], found["log"]) == ("", "", "")
-    assert sorted(found["discs"]) == ["LABRUN_PAYLOAD", "LABRUN_TOOLS"]
+    assert set(found["discs"]) == {"LABRUN_PAYLOAD", "LABRUN_TOOLS"}
 
 
 def test_nothing_is_left_in_memory(reports):
