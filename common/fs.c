@@ -262,8 +262,10 @@ remove_at(int parent, const char *name)
 	if (fstatat(parent, name, &info, AT_SYMLINK_NOFOLLOW) < 0)
 		return errno == ENOENT ? 0 : -1;
 	if (S_ISDIR(info.st_mode)) {
-		if ((info.st_mode & S_IRWXU) != S_IRWXU)
-			fchmodat(parent, name, S_IRWXU, 0);
+		/* Another user's folder cannot be changed, but may be open to us all the same. */
+		if ((info.st_mode & S_IRWXU) != S_IRWXU && fchmodat(parent, name, S_IRWXU, 0) < 0 &&
+		    errno != EPERM)
+			return errno == ENOENT ? 0 : -1;
 
 		cleanup_close int fd =
 			openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
