@@ -45,7 +45,7 @@ def find_tests(names: "dict[str, Any]") -> "list[Callable[[], object]]":
     for name, value in names.items():
         if type(value) is type and any(member.startswith("test") for member in vars(value)):
             raise GraderError(f"the tests in class {name} would not run; use labrun.pytests")
-    function = type(find_tests)
+    function: object = type(find_tests)
     return [v for name, v in names.items() if name.startswith("test_") and type(v) is function]
 
 
