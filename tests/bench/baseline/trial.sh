@@ -19,7 +19,8 @@ until agent '{"execute": "guest-ping"}' >/dev/null; do
 	sleep 1
 done
 
-script='until [ -b /dev/disk/by-id/scsi-0QEMU_QEMU_CD-ROM_payload ]; do sleep 0.1; done'
+script='until [ -b /dev/disk/by-id/*_payload -a -b /dev/disk/by-id/*_evaluation ]'
+script="$script; do sleep 0.5; done"
 script="$script; mount -r /dev/disk/by-id/*_payload /mnt && sh /mnt/guest.sh"
 pid=$(agent "{\"execute\": \"guest-exec\", \"arguments\": {\"path\": \"/bin/sh\",
 	\"arg\": [\"-c\", \"$script\"], \"capture-output\": true}}" | tr -dc 0-9)
