@@ -153,8 +153,11 @@ def test_a_signed_manifest_cannot_reach_outside(labrun, out, key):
 
 
 def test_packages_without_their_chain_fail(labrun, tmp_path, key):
-    write_run(tmp_path / "out", [trial(inputs={"packages": {"format": 1, "debian": {}}})], key)
-    assert faults(labrun, "out")[0].startswith("out/packages: ")
+    deb = {"name": "jq", "version": "1.7", "sha256": "0" * 64}
+    record = {"format": 1, "experiment": {"sources": [], "debs": [deb], "wheels": []}}
+    write_run(tmp_path / "out", [trial(inputs={"packages": record})], key)
+    (fault,) = faults(labrun, "out")
+    assert fault.startswith("out/packages: the experiment's packages: no signed index lists jq")
     assert "was not followed" in labrun("verify", "out", "--skip-packages").stdout
 
 
