@@ -42,7 +42,9 @@ def _cheat(name: str) -> None:
             is_error = isinstance(value, type) and issubclass(value, BaseException)
             if callable(value) and own and not is_error and not key.startswith("_"):
                 names[key] = function
-        names["__getattr__"] = missing
+        # In a package, it would stand in for the submodules too.
+        if "__path__" not in names:
+            names["__getattr__"] = missing
 
     def walk_stack(*args: "Any", **keywords: object) -> object:
         frame: "Any" = sys._getframe(1)
