@@ -60,7 +60,7 @@ struct labrun_session {
 extern const char *const session_settings[];
 
 int session_open(const struct labrun_host *host, struct labrun_traits *traits,
-		 struct labrun_session **session, struct labrun_call *call);
+		 struct labrun_session **opened, struct labrun_call *call);
 void session_close(struct labrun_session *session);
 /* A node's state, made at its first use. It lasts until close. */
 struct node *session_node(struct labrun_session *session, const char *name);

@@ -25,7 +25,7 @@ struct labrun_vm {
 
 struct labrun_vm *vm_new(struct labrun_session *session, const char *mark);
 void vm_set_id(struct labrun_vm *vm, int64_t vmid);
-void vm_free(struct labrun_vm **vm);
+void vm_free(struct labrun_vm **pointer);
 #define cleanup_vm CLEANUP(vm_free)
 
 const char *vm_id(const struct labrun_vm *vm);
@@ -34,16 +34,16 @@ int vm_describe(struct labrun_vm *vm, labrun_setting_fn *report, void *context,
 int vm_start(struct labrun_vm *vm, struct labrun_call *call);
 int vm_checkpoint(struct labrun_vm *vm, struct labrun_call *call);
 int vm_rollback(struct labrun_vm *vm, struct labrun_call *call);
-int vm_park(struct labrun_vm *vm, struct labrun_call *call);
+int vm_park(struct labrun_vm *parked, struct labrun_call *call);
 int vm_adopt(struct labrun_session *session, const char *id, const char *mark,
-	     struct labrun_vm **vm, struct labrun_call *call);
+	     struct labrun_vm **adopted, struct labrun_call *call);
 
 /* In clone.c. */
 int vm_clone(struct labrun_session *session, const struct labrun_vm_spec *spec,
-	     struct labrun_vm **vm, struct labrun_call *call);
+	     struct labrun_vm **made, struct labrun_call *call);
 
 /* In destroy.c. node, where the VM was last seen, may be NULL. */
-int vm_destroy(struct labrun_vm *vm, struct labrun_call *call);
+int vm_destroy(struct labrun_vm *doomed, struct labrun_call *call);
 int vm_remove(struct labrun_session *session, enum labrun_item_kind kind, struct node *node,
 	      int64_t vmid, const char *mark, struct labrun_call *call);
 /* Why a locked VM stays, and what root can do. The caller frees the result. */

@@ -2,8 +2,8 @@
 #include <stdint.h>
 
 /* The backend is a plugin, so no library has these. */
-#include "backends/proxmox/answer.c"
-#include "backends/proxmox/call.c"
+#include "backends/proxmox/answer.c" /* NOLINT(bugprone-suspicious-include) */
+#include "backends/proxmox/call.c"   /* NOLINT(bugprone-suspicious-include) */
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
