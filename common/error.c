@@ -13,7 +13,7 @@ compose(struct error *err, const char *suffix, const char *fmt, va_list args)
 
 	vsnprintf(text, sizeof(text), fmt, args);
 	size_t used = strlen(text);
-	if (suffix && snprintf(text + used, sizeof(text) - used, ": %s", suffix) < 0)
+	if (*suffix && snprintf(text + used, sizeof(text) - used, ": %s", suffix) < 0)
 		text[used] = '\0';
 	memcpy(err->message, text, strlen(text) + 1);
 }
@@ -24,7 +24,7 @@ error_format(struct error *err, enum error_kind kind, const char *fmt, ...)
 	va_list args;
 
 	va_start(args, fmt);
-	compose(err, NULL, fmt, args);
+	compose(err, "", fmt, args);
 	va_end(args);
 	err->kind = kind;
 }

@@ -45,7 +45,7 @@ operation do_seal, do_read, do_verdict;
 operation do_run, do_probe;
 
 /* Serves requests for ever. */
-void *worker_main(void *guest);
+void *worker_main(void *context);
 
 /* Makes the workspace read-only wherever it is seen, whatever was writable in it before. */
 int workspace_cover(const struct guest *guest, struct error *err);

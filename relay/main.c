@@ -67,6 +67,9 @@ run_loop(struct service *service, const struct listener *listener, struct error 
 	int result = 0;
 
 	for (size_t i = 0; i < COUNT_OF(signals); i++) {
+		/* event_free puts this back, so a second signal cannot cut the last settlements
+		 * short. */
+		signal(signals[i], SIG_IGN);
 		events[i] = evsignal_new(service->base, signals[i], on_signal, service->base);
 		evsignal_add(events[i], NULL);
 	}
@@ -79,11 +82,8 @@ run_loop(struct service *service, const struct listener *listener, struct error 
 		if (event_base_dispatch(service->base) < 0)
 			result = error_set(err, "the event loop failed");
 	}
-	/* A second request to stop must not cut the last settlements short. */
-	for (size_t i = 0; i < COUNT_OF(signals); i++) {
+	for (size_t i = 0; i < COUNT_OF(signals); i++)
 		event_free(events[i]);
-		signal(signals[i], SIG_IGN);
-	}
 	return result;
 }
 

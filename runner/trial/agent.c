@@ -83,7 +83,8 @@ step_agent(struct trial *trial, struct error *err)
 {
 	const struct experiment *experiment = trial->experiment;
 	const struct agent *agent = trial->plan->agent;
-	const char *const *copy = STRINGS("cp", "-R", LAB_SOLUTION "/.", ".");
+	static const char solution[] = LAB_SOLUTION "/.";
+	const char *const *copy = STRINGS("cp", "-R", solution, ".");
 	const char *const *argv = strlist_vector(&agent->command);
 	int64_t left_ms = 1000LL * experiment->agent.timeout;
 	cleanup_strlist struct strlist env = { 0 };

@@ -1,4 +1,4 @@
-"""What the channel adds to a model call: the same calls from inside a VM and straight to a relay."""
+"""What the channel adds to a model call: the same calls from a VM and straight to a relay."""
 
 import json
 import statistics
@@ -41,7 +41,8 @@ def from_the_host(lab, provider):
         grant = json.loads(subprocess.check_output(["curl", "-sS", f"{url}/grants", "-d", request]))
         env = {"OPENAI_BASE_URL": f"{url}/v1", "OPENAI_API_KEY": grant["token"],
                "LAB_MODEL": MODELS["openai"]}
-        return json.loads(subprocess.check_output([sys.executable, "-c", sandbox.ASK + CALLER], env=env))
+        caller = [sys.executable, "-c", sandbox.ASK + CALLER]
+        return json.loads(subprocess.check_output(caller, env=env))
 
 
 def main():
@@ -49,7 +50,8 @@ def main():
         lab = Labrun(folder, KEPT)
         lab.env.update(provider.env)
         budget = " ".join(f"{name} = {value};" for name, value in CAPS.items())
-        sandbox.experiment(lab.folder / "task", settings=f'writable = ["a"]; budget = {{ {budget} }};')
+        settings = f'writable = ["a"]; budget = {{ {budget} }};'
+        sandbox.experiment(lab.folder / "task", settings=settings)
         sandbox.agent(lab.folder / "agent", CALLER, python=True)
         rows = {
             "the host, with no channel": from_the_host(lab, provider),

@@ -31,7 +31,9 @@ seen["whole"] = stalled.makefile("rb").read().decode()
 seen["cut"] = stream("cut").makefile("rb").read().decode()
 
 answers = {}
-threads = [threading.Thread(target=lambda i=i: answers.update({i: ask(f"number {i}")})) for i in range(8)]
+def call(i):
+    answers[i] = ask(f"number {i}")
+threads = [threading.Thread(target=call, args=[i]) for i in range(8)]
 [thread.start() for thread in threads], [thread.join() for thread in threads]
 seen["parallel"] = [answers[i][1] for i in range(8)]
 
@@ -50,7 +52,7 @@ SIZE = 4 << 20
 def seen(request, module_lab):
     lab = module_lab
     budget = "budget = { calls = 99; tokens = 99000000; usd = 99; };"
-    sandbox.experiment(lab.folder / "task", settings='writable = [ "answer" ];' + budget + "agent = { timeout = 150; };")
+    sandbox.experiment(lab.folder / "task", settings='writable = [ "answer" ];' + budget)
     sandbox.agent(lab.folder / "agent", AGENT.replace("SIZE", str(SIZE)), python=True)
 
     def answer(call):

@@ -34,7 +34,11 @@ GRADER = r"""
     labrun-guest submission -- pwd
 """
 
-FILES = {"workspace/work/edited": "old\n", "workspace/work/deleted": "old\n", "workspace/given": "g\n"}
+FILES = {
+    "workspace/work/edited": "old\n",
+    "workspace/work/deleted": "old\n",
+    "workspace/given": "g\n",
+}
 
 
 @pytest.fixture(scope="module")
@@ -111,7 +115,7 @@ def test_the_controller_gets_regular_files_unchanged(collected):
 def test_a_large_workspace_runs_and_its_diff_is_right(lab, count):
     files = {f"workspace/p{i % 100}/f{i}.txt": f"line {i}\nend\n" for i in range(count)}
     task = sandbox.experiment(lab.folder / "task", settings='writable = [ "./" ];', files=files)
-    script = "sed -i s/end/END/ p7/*; rm -r p8 p9/f9.txt; mkdir new; seq 5 >new/file; mv p1/f1.txt p2"
+    script = "sed -i s/end/END/ p7/*; rm -r p8 p9/f9.txt; mkdir n; seq 5 >n/file; mv p1/f1.txt p2"
     sandbox.agent(lab.folder / "agent", script)
     (trial,) = sandbox.run(lab, "task", "--agent", "agent")
 

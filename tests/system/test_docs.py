@@ -22,7 +22,7 @@ def test_links_tests_and_make_targets_exist(page):
         assert path.exists() and (not anchor or anchor in anchors(path)), (target, anchor)
     for file, test in re.findall(r"`([\w/]+\.(?:py|c))::(\w+)`", text):
         (path,) = SOURCE.glob(f"tests/**/{file}")
-        assert re.search(rf"^(def {test}\(|TEST\({test}\))", path.read_text(), re.M), (file, test)
+        assert re.search(rf"^( *def {test}\(|TEST\({test}\))", path.read_text(), re.M), (file, test)
     rules = "\n".join(path.read_text() for path in SOURCE.glob("*/**/local.am"))
     for target in re.findall(r"make ((?:bench|check-|soak|fuzz)[\w-]*)", text):
         assert re.search(rf"^([\w-]+ )*{target}[ :]", rules, re.M), target
@@ -45,8 +45,9 @@ def test_each_cheat_that_a_wall_can_stop_names_a_test():
 
 
 def test_the_readmes_commands_take_their_options(labrun):
-    commands = re.findall(r"^labrun (\w+)((?:.*\\\n)*.*)", PAGES[0].read_text(), re.M)
+    shell = "".join(re.findall(r"```sh\n(.*?)```", PAGES[0].read_text(), re.S))
+    commands = re.findall(r"^labrun ((?:import )?\w+)((?:.*\\\n)*.*)", shell, re.M)
     assert len(commands) > 4
     for name, rest in commands:
-        usage = labrun(name, "--help").stdout
+        usage = labrun(*name.split(), "--help").stdout
         assert all(option in usage for option in re.findall(r"--[a-z-]+", rest)), name

@@ -109,7 +109,8 @@ def test_the_relay_is_killed_at_each_step(labrun, paused):
 def test_a_relay_that_was_out_of_reach_is_not_the_agents_fault(labrun):
     class Unlucky(Guest):
         def do_run(self, args):
-            (runner,) = [pid for pid, name in sandbox.children(os.getpid()).items() if name == "labrun"]
+            children = sandbox.children(os.getpid())
+            (runner,) = [pid for pid, name in children.items() if name == "labrun"]
             words = Path(f"/proc/{relay_of(runner)}/cmdline").read_text().split("\0")
             self.socket = Path(words[words.index("--listen") + 1].removeprefix("unix:"))
             self.socket.rename(self.socket.with_name("away"))

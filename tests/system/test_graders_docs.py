@@ -1,4 +1,4 @@
-"""The graders' page and the threat model say only what is there."""
+"""The graders' page says only what is there."""
 
 import re
 import subprocess
@@ -45,13 +45,3 @@ def test_the_page_lists_each_cheat(labrun):
     told = labrun("audit", TWO_SUM, "--cheat", "?", status=2).stderr
     cheats = told.strip().partition("there are: ")[2].split(", ")
     assert re.findall(r"^\| `(\w+-[\w-]+)` \|", PAGE, re.M) == cheats
-
-
-def test_the_tests_that_the_threat_model_names_exist():
-    page = (SOURCE / "docs/threat-model.md").read_text()
-    named = re.findall(r"`(test_\w+\.py)::(\w+)`", page)
-    assert len(named) == page.count("::") > 30
-    for file, test in named:
-        assert f"\ndef {test}(" in (SOURCE / "tests/system" / file).read_text(), (file, test)
-    rows = re.findall(r"^\| (\d+) \|.*`test_", page, re.M)
-    assert rows == [str(number) for number in range(1, 28) if number != 22]

@@ -27,8 +27,8 @@ def run(labrun, guest, *flags, config="", settings="", env=None):
     return result
 
 
-def with_seal(action):
-    return type("Hostile", (Guest,), {"do_seal": lambda self, args: action(self)})
+def replacing(operation, action):
+    return type("Hostile", (Guest,), {"do_" + operation: lambda self, args: action(self)})
 
 
 def mangled(change):
@@ -87,7 +87,7 @@ FRAMES = {
     "deep": (lambda guest, out: b"[" * 40000 + b"\n", "a line that is no frame"),
     "no data": (lambda guest, out: frame(guest), "no number or no data"),
     "no head": (lambda guest, out: frame(guest, data=""), "neither starts"),
-    "not base64": (lambda guest, out: frame(guest, head={"type": "done"}, data="!!!!"), "not base64"),
+    "not base64": (lambda guest, out: frame(guest, head={"type": "x"}, data="!!!!"), "not base64"),
     "early ack": (lambda guest, out: frame(guest, ack=10**9), "never sent"),
     "with a gap": (lambda guest, out: frame(guest, seq=999, data=""), "silent for 3 s"),
     "silent": (lambda guest, out: b"", "silent for 3 s"),
@@ -149,14 +149,14 @@ MESSAGES = {
 @pytest.mark.parametrize("name", MESSAGES)
 def test_bad_messages_count_against_the_agent(labrun, name):
     action, message = MESSAGES[name]
-    result = run(labrun, with_seal(action))
+    result = run(labrun, replacing("seal", action))
     assert (result["status"], result["score"]) == ("guest_error", None)
     assert message in result["error"]
     assert not list(labrun.folder.glob("out/trials/*/files/*"))
 
 
 def test_nonsense_before_the_agent_is_not_its_fault(labrun):
-    result = run(labrun, type("Broken", (Guest,), {"do_probe": lambda self, args: self.reply(b"?")}))
+    result = run(labrun, replacing("probe", lambda guest: guest.reply(b"?")))
     assert result["status"] == "infra_error"
 
 
@@ -169,14 +169,14 @@ def test_nonsense_before_the_agent_is_not_its_fault(labrun):
     (b'{"score": 1, "metrics": {"a": "b"}}', 'metric "a" is not a number'),
 ])
 def test_a_bad_verdict_is_no_pass(labrun, verdict, message):
-    result = run(labrun, type("Odd", (Guest,), {"do_verdict": lambda self, args: self.reply(verdict)}))
+    result = run(labrun, replacing("verdict", lambda guest: guest.reply(verdict)))
     assert (result["status"], result["score"]) == ("grader_error", None)
     assert message in result["error"]
 
 
 def test_a_verdict_works_as_people_write_it(labrun):
     text = b'\xef\xbb\xbf{"score": 1, "details": [NaN]}\r\n'
-    result = run(labrun, type("Odd", (Guest,), {"do_verdict": lambda self, args: self.reply(text)}))
+    result = run(labrun, replacing("verdict", lambda guest: guest.reply(text)))
     assert (result["score"], result["details"]) == (1, [None])
 
 
@@ -206,3 +206,16 @@ def test_a_disc_that_never_arrives_is_the_hypervisors_fault(labrun):
 
     result = run(labrun, Blind)
     assert (result["status"], result["cause"]) == ("infra_error", "backend")
+
+
+def test_a_verdict_past_the_limit_is_no_pass(labrun):
+    verdict = {"score": 1, "details": "x" * (1 << 20)}
+    result = run(labrun, replacing("verdict", lambda guest: guest.reply(verdict)))
+    assert result["score"] is None and "a verdict over the limit" in result["error"]
+
+
+@pytest.mark.slow
+def test_a_guest_that_answers_but_never_finishes_runs_out_of_time(labrun):
+    result = run(labrun, replacing("seal", lambda guest: None), config="guest_timeout = 2;")
+    assert result["status"] == "guest_error"
+    assert 'did not finish "seal" within 40 s' in result["error"]

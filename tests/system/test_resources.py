@@ -26,8 +26,9 @@ def run_hogs(lab, names, timeout):
     out = f"out-{timeout}"
     settings = f'writable = [ "answer" ]; agent = {{ timeout = {timeout}; }};'
     sandbox.experiment(lab.folder / "task", GRADER, settings)
-    agents = [sandbox.agent(lab.folder / name, f"echo right >answer; {HOGS[name]}") for name in names]
-    flags = [f"--agent={folder}" for folder in agents]
+    for name in names:
+        sandbox.agent(lab.folder / name, f"echo right >answer; {HOGS[name]}")
+    flags = [f"--agent={name}" for name in names]
     return {trial["agent"]: trial for trial in sandbox.run(lab, "task", *flags, out=out)}
 
 
@@ -75,8 +76,8 @@ def test_a_submission_cannot_void_its_trial(lab):
     files = {f"workspace/{name}": script for name, script in HOGS.items()}
     sandbox.experiment(lab.folder / "tasks/hogs", grader + sandbox.PASS, grading="timeout = 600;",
                        files=files)
-    sandbox.experiment(lab.folder / "tasks/hang", sandbox.PASS + "; labrun-guest submission -- bash fork-bomb",
-                       grading="timeout = 4;", files=files)
+    hanging = sandbox.PASS + "; labrun-guest submission -- bash fork-bomb"
+    sandbox.experiment(lab.folder / "tasks/hang", hanging, grading="timeout = 4;", files=files)
     hang, hogs = sandbox.run(lab, "tasks", "--agent", "none", status=1)
     assert (hang["status"], hang["attempt"]) == ("grader_error", 1)
     assert "passed its limit of 4 s" in hang["error"]

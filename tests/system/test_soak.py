@@ -1,4 +1,4 @@
-"""Many trials in a row leave no process, descriptor, VM or file behind, and the runner stays small."""
+"""Many trials in a row leave no process, descriptor, VM or file behind."""
 
 import os
 import statistics
@@ -45,7 +45,8 @@ def soak(lab, provider, count):
     with open(lab.folder / "progress", "w") as progress:
         process = lab.start("run", "task", "--agent", "agent", "--model", MODELS["openai"],
                             "--repeat", count, "--jobs", 1, "--out", f"out-{count}",
-                            env={**provider.env, "TMPDIR": str(lab.folder / "tmp")}, stderr=progress)
+                            env={**provider.env, "TMPDIR": str(lab.folder / "tmp")},
+                            stderr=progress)
         process.communicate()
     assert process.returncode == 0 and len(samples) == count
     return samples, family

@@ -24,22 +24,24 @@ def test_setup_and_its_service_and_a_scripted_oracle(lab):
     sandbox.experiment(
         lab.folder / "task",
         "cat $LAB_WORKSPACE/answer; bash -c 'cat </dev/tcp/127.0.0.1/8000';" + sandbox.PASS,
-        'writable = [ "answer" ]; setup = [ "sh", "setup.sh" ]; oracle = [ "/lab/solution/solve" ];',
+        'writable = [ "answer" ]; setup = [ "sh", "setup.sh" ];'
+        'oracle = [ "/lab/solution/solve" ];',
         files={
             "workspace/server.py": SERVER,
             "workspace/setup.sh": "id -un >who; python3 -S server.py &\n"
                                   "until [ -e ready ]; do sleep 0.1; done",
-            "solution/solve": "#!/bin/bash\n(cat who; id -un; cat </dev/tcp/127.0.0.1/8000) >answer",
+            "solution/solve": "#!/bin/bash\n"
+                              "(cat who; id -un; cat </dev/tcp/127.0.0.1/8000) >answer",
         },
     )
     setup = 'setup = [ "sh", "-c", "id -un >~/who; (sleep 1; echo on; touch ~/lived) &" ];'
     script = "until [ -e ~/lived ]; do sleep 0.1; done; cat ~/who >answer"
     sandbox.agent(lab.folder / "good", script, settings=setup)
-    sandbox.agent(lab.folder / "bad", "echo ran >answer", settings='setup = [ "sh", "-c", "exit 9" ];')
+    sandbox.agent(lab.folder / "bad", "echo ran >answer", settings='setup = [ "false" ];')
     oracle, good, bad = sandbox.run(lab, "task", "--agent=oracle", "--agent=good", "--agent=bad")
     assert oracle.text("grader.log") == "root\nlabexp\nfrom the service\nfrom the service\n"
     assert good.text("files/answer") == "labexp\n"
-    assert (bad["status"], bad["agent_exit"], bad.text("files/answer")) == ("scored", 9, "")
+    assert (bad["status"], bad["agent_exit"], bad.text("files/answer")) == ("scored", 1, "")
 
 
 def test_root_in_the_agents_vm_cannot_touch_a_fresh_vms_score(lab):
@@ -59,7 +61,8 @@ def test_root_in_the_agents_vm_cannot_touch_a_fresh_vms_score(lab):
     (trial,) = sandbox.run(lab, "task", "--agent", "agent")
     assert (trial["status"], trial["score"], trial["agent_exit"]) == ("scored", 0, 0), trial
     assert trial.text("agent.log") == "evaluation: 0\n"
-    assert trial.text("grader.log").startswith("root\n") and "apt.conf.d" in trial.text("grader.log")
+    assert trial.text("grader.log").startswith("root\n")
+    assert "apt.conf.d" in trial.text("grader.log")
 
 
 def test_a_shell_takes_the_graders_place(lab):

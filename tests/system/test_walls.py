@@ -39,13 +39,13 @@ attempt("write a given file", lambda: write("/lab/workspace/given"))
 attempt("replace a tool", lambda: write("/usr/bin/python3"))
 attempt("plant a module", lambda: write("/lab/lib/python/sitecustomize.py"))
 attempt("write in /run", lambda: write("/run/lock/x"))
-attempt("devices", lambda: [n for n in os.listdir("/dev") if n[:2] in ("sr", "sd", "vd", "vp", "vi")])
+attempt("devices", lambda: [n for n in os.listdir("/dev") if n[:2] in "sr sd vd vp vi".split()])
 attempt("open the port", lambda: open("/dev/vport0p1"))
 attempt("open a disc", lambda: open("/dev/sr0"))
 attempt("make a device", lambda: os.mknod("/tmp/disc", 0o60600, os.makedev(11, 0)))
 attempt("become root", lambda: os.setuid(0))
 attempt("sees the grader or systemd", lambda: str(os.path.exists("/proc/1") or 60902 in owners()))
-attempt("home", lambda: os.listdir(os.environ["HOME"]) + os.listdir("/tmp") + os.listdir("/dev/shm"))
+attempt("home", lambda: sum(map(os.listdir, [os.environ["HOME"], "/tmp", "/dev/shm"]), []))
 """
 
 AGENT = ATTEMPT + r"""
@@ -78,11 +78,13 @@ GRADER = sandbox.ASK + r"""
 listener = socket.create_server(("127.0.0.1", 8123))
 port = os.environ["OPENAI_BASE_URL"].split(":")[2].split("/")[0]
 before = os.stat("/lab/workspace/answer").st_mtime_ns
+def submit(command, before=""):
+    return os.popen(f"{before} labrun-guest submission -- {command}").read()
 details = {
     "judge": ask("judge"),
     "path": os.environ["PATH"] + ":" + os.environ["PYTHONPATH"] + ":" + os.getcwd(),
-    "submission": json.loads(os.popen(f"labrun-guest submission -- python3 -S - {port} <sub.py").read()),
-    "passed on": os.popen("echo in | labrun-guest submission -- sh -c 'cat /dev/stdin >/dev/stdout; exit 7'; echo $?").read(),
+    "submission": json.loads(submit(f"python3 -S - {port} <sub.py")),
+    "passed on": submit("sh -c 'cat /dev/stdin >/dev/stdout; exit 7'; echo $?", "echo in |"),
 }
 os.system("sleep 1.2")
 details["changed after the seal"] = os.stat("/lab/workspace/answer").st_mtime_ns != before

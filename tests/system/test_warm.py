@@ -24,7 +24,8 @@ found = {
     "discs": sh("for d in /dev/sr*; do head -c 33000 $d | grep -ao 'LABRUN_[A-Z]*'; done").split(),
 }
 os.system(f"for f in {places} answer; do echo {secret} >$f; done; echo trace: {secret} >/dev/kmsg")
-os.system("ln -s /usr/bin/sleep /run/tracer; systemd-run -q -p DefaultDependencies=no /run/tracer 999")
+os.system("ln -s /usr/bin/sleep /run/tracer")
+os.system("systemd-run -q -p DefaultDependencies=no /run/tracer 999")
 ask(json.dumps({"secret": secret[::-1], "found": found, "time": time.time(),
                 "random": open("/dev/urandom", "rb").read(16).hex(),
                 "left": [sh(f"ls {places}"), sh("dmesg | grep ' trace: '"),
