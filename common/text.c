@@ -65,6 +65,16 @@ span(const char *text, size_t len, bool plain)
 	size_t at = 0;
 
 	while (at < len) {
+		uint64_t eight;
+
+		if (!plain && len - at >= sizeof(eight)) {
+			memcpy(&eight, text + at, sizeof(eight));
+			if (!(eight & 0x8080808080808080)) {
+				at += sizeof(eight);
+				continue;
+			}
+		}
+
 		uint32_t code = (unsigned char)text[at];
 		size_t size = code < 0x80 ? 1 : text_decode(text + at, len - at, &code);
 

@@ -1,5 +1,6 @@
 #include "relay/body.h"
 
+#include <stdio.h>
 #include <string.h>
 
 #include "relay/bounds.h"
@@ -111,4 +112,77 @@ body_parse(const char *text, size_t len, size_t *memory, struct error *err)
 	else
 		return steal(body);
 	return NULL;
+}
+
+const unsigned char body_escape_cost[256] = {
+	5, 5, 5, 5, 5, 5, 5, 5, 5, 1, 1, 5, 5, 1, 5, 5,         5,
+	5, 5, 5, 5, 5, 5, 5, 5, 5, 5, 5, 5, 5, 5, 5, ['"'] = 1, ['\\'] = 1,
+};
+
+static void
+print_string(struct buf *out, const char *text, size_t len)
+{
+	static const char letters[128] = { ['"'] = '"',  ['\\'] = '\\', ['\b'] = 'b', ['\f'] = 'f',
+					   ['\n'] = 'n', ['\r'] = 'r',  ['\t'] = 't' };
+	char block[4096];
+	size_t used = 0;
+
+	block[used++] = '"';
+	for (size_t i = 0; i < len; i++) {
+		unsigned char c = (unsigned char)text[i];
+
+		if (!body_escape_cost[c]) {
+			block[used++] = (char)c;
+		} else if (letters[c]) {
+			block[used++] = '\\';
+			block[used++] = letters[c];
+		} else {
+			used += (size_t)snprintf(block + used, sizeof(block) - used, "\\u%04x", c);
+		}
+		if (used > sizeof(block) - 8) {
+			buf_add(out, block, used);
+			used = 0;
+		}
+	}
+	block[used++] = '"';
+	buf_add(out, block, used);
+}
+
+static void
+print_value(struct buf *out, json_object *value)
+{
+	const char *separator = "";
+
+	if (json_object_is_type(value, json_type_string)) {
+		print_string(out, json_object_get_string(value),
+			     (size_t)json_object_get_string_len(value));
+	} else if (json_object_is_type(value, json_type_array)) {
+		buf_add_char(out, '[');
+		for (size_t i = 0; i < json_count(value); i++, separator = ",") {
+			buf_add_str(out, separator);
+			print_value(out, json_at(value, i));
+		}
+		buf_add_char(out, ']');
+	} else if (json_object_is_type(value, json_type_object)) {
+		buf_add_char(out, '{');
+		json_object_object_foreach (value, key, member) {
+			buf_add_str(out, separator);
+			print_string(out, key, strlen(key));
+			buf_add_char(out, ':');
+			print_value(out, member);
+			separator = ",";
+		}
+		buf_add_char(out, '}');
+	} else {
+		buf_add_str(out, json_text(value));
+	}
+}
+
+char *
+body_print(json_object *body)
+{
+	struct buf out = { 0 };
+
+	print_value(&out, body);
+	return xreallocarray(out.data, out.len + 1, 1);
 }

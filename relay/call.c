@@ -6,6 +6,7 @@
 
 #include "common/text.h"
 #include "relay/admission.h"
+#include "relay/body.h"
 #include "relay/bounds.h"
 #include "relay/forward.h"
 #include "relay/reply.h"
@@ -147,7 +148,7 @@ read_body(struct call *call, struct error *err)
 	call->grant->memory += call->memory;
 	if (!call->body)
 		return error_wrap(err, "the request's body");
-	call->sent_by_client = xstrdup(json_text(call->body));
+	call->sent_by_client = body_print(call->body);
 
 	json_object *stream = json_get(call->body, "stream");
 	const char *model = call->route.model ? call->route.model : json_str(call->body, "model");

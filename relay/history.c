@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "common/text.h"
+#include "relay/body.h"
 
 #define ENTRIES_MAX 50000
 
@@ -51,14 +52,8 @@ add_text(struct digest *digest, char kind, const char *text, size_t len)
 
 	sha256_add(&digest->hash, &frame, sizeof(frame));
 	sha256_add(&digest->hash, text, len);
-	for (size_t i = 0; i < len; i++) {
-		unsigned char c = (unsigned char)text[i];
-
-		if (c == '"' || c == '\\' || c == '\n' || c == '\t' || c == '\r')
-			escapes += 1;
-		else if (c < ' ')
-			escapes += 5;
-	}
+	for (size_t i = 0; i < len; i++)
+		escapes += body_escape_cost[(unsigned char)text[i]];
 	digest->bytes += (int64_t)len + escapes + (kind == 's' || kind == 'k' ? 3 : 1);
 }
 

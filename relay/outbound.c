@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "common/text.h"
+#include "relay/body.h"
 #include "relay/reply.h"
 #include "relay/rule.h"
 
@@ -91,7 +92,7 @@ set_body(struct outbound *outbound, struct call *call)
 	if (call->route.kind == ROUTE_GENERATE)
 		call->route.dialect->prepare(&dispatch, call->body);
 	outbound->hide_usage = dispatch.hide_usage;
-	outbound->body = xstrdup(json_text(call->body));
+	outbound->body = body_print(call->body);
 	json_object_put(steal(call->body));
 	curl_easy_setopt(outbound->curl, CURLOPT_POSTFIELDSIZE_LARGE,
 			 (curl_off_t)strlen(outbound->body));

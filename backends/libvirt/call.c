@@ -10,18 +10,6 @@
 #define CANCEL_POLL_NS 50000000
 #define SECOND_NS 1000000000
 
-void
-call_format(struct labrun_call *call, enum labrun_fault fault, const char *fmt, ...)
-{
-	va_list args;
-
-	va_start(args, fmt);
-	cleanup_free char *message = xvasprintf(fmt, args);
-	va_end(args);
-	call->fault = fault;
-	snprintf(call->message, sizeof(call->message), "%s", message);
-}
-
 int
 call_check(struct labrun_call *call)
 {

@@ -6,12 +6,8 @@
 #include <libvirt/virterror.h>
 #include <stdbool.h>
 
-#include "backends/labrun-backend.h"
-#include "common/memory.h"
+#include "backends/outcome.h"
 
-void call_format(struct labrun_call *call, enum labrun_fault fault, const char *fmt, ...)
-	PRINTF_LIKE(3, 4);
-#define call_fail(call, ...) (call_format(call, __VA_ARGS__), error_result())
 /* Fails with "DOING: " and this thread's last libvirt error. */
 #define call_fail_libvirt(call, fault, doing)                                                      \
 	call_fail(call, fault, "%s: %s", doing, virGetLastErrorMessage())

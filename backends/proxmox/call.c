@@ -11,18 +11,6 @@
 #define CLEANUP_MS 60000
 
 void
-call_format(struct labrun_call *call, enum labrun_fault fault, const char *fmt, ...)
-{
-	va_list args;
-
-	va_start(args, fmt);
-	cleanup_free char *text = xvasprintf(fmt, args);
-	va_end(args);
-	call->fault = fault;
-	snprintf(call->message, sizeof(call->message), "%s", text);
-}
-
-void
 call_prefix(struct labrun_call *call, const char *fmt, ...)
 {
 	va_list args;

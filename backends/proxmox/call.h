@@ -4,16 +4,11 @@
 
 #include <stdbool.h>
 
-#include "backends/labrun-backend.h"
-#include "common/error.h"
+#include "backends/outcome.h"
 
-/* Replaces the outcome. The arguments may refer to the present message. */
-void call_format(struct labrun_call *call, enum labrun_fault fault, const char *fmt, ...)
-	PRINTF_LIKE(3, 4);
 /* Puts "CONTEXT: " before the message, and keeps the fault. */
 void call_prefix(struct labrun_call *call, const char *fmt, ...) PRINTF_LIKE(2, 3);
 
-#define call_fail(call, fault, ...) (call_format(call, fault, __VA_ARGS__), error_result())
 #define call_wrap(call, ...) (call_prefix(call, __VA_ARGS__), error_result())
 
 bool call_cancelled(const struct labrun_call *call);

@@ -62,7 +62,9 @@ LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		abort();
 
 	dialect->prepare(&dispatch, body);
-	const char *text = json_text(body);
+	cleanup_free char *text = body_print(body);
+	if (strcmp(text, json_text(body)) != 0)
+		abort();
 	cleanup_json json_object *sent = body_parse(text, strlen(text), &memory, &err);
 	if (!sent || !passes(dialect, sent, &demand) || demand.output != LIMIT)
 		abort();

@@ -1,5 +1,6 @@
 /* The relay's pure parts: redaction, events, image headers and the arithmetic of caps. */
 #include "common/encode.h"
+#include "relay/body.h"
 #include "relay/budget.h"
 #include "relay/events.h"
 #include "relay/picture.h"
@@ -194,10 +195,25 @@ TEST(a_plan_covers_every_bill_and_passes_no_cap)
 		    verdicts[PLAN_REFUSE] > 1000);
 }
 
+TEST(a_body_prints_as_json_c_prints_it)
+{
+	static const char text[] = "{\"a/\\n\":[1,-2.5e3,true,null,{},[]],\"\":\"\xc3\xa4\"}";
+	cleanup_buf struct buf bytes = { 0 };
+	struct error err;
+	cleanup_json json_object *body = json_parse(text, strlen(text), &err);
+
+	for (int i = 0; i < 20000; i++)
+		buf_add_char(&bytes, (char)(i % 131 % 128));
+	json_set(body, "ascii", json_new_text(bytes.data, bytes.len));
+	cleanup_free char *printed = body_print(body);
+	assert_string_equal(printed, json_text(body));
+}
+
 int
 main(void)
 {
 	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(a_body_prints_as_json_c_prints_it),
 		cmocka_unit_test(a_key_is_removed_whole_escaped_or_in_large_part),
 		cmocka_unit_test(an_error_loses_any_masked_key),
 		cmocka_unit_test(a_better_guess_is_treated_like_a_worse_one),
