@@ -15,7 +15,7 @@ function fail(help) {
 function option(line, common,    words) {
 	if (!common && line ~ /^  --(config|help) /)
 		return
-	match(line, /^  --[a-z0-9-]+( [A-Z][^ ]*)?/)
+	match(line, /^  --[a-z0-9-]+( ([A-Z]|[a-z]+\|)[^ ]*)?/)
 	split(substr(line, 1, RLENGTH), words, " ")
 	line = substr(line, RLENGTH + 1)
 	sub(/^ +/, "", line)

@@ -65,11 +65,23 @@ widen(struct plan *plan, const struct demand *demand, const struct model *model,
 	plan->pico = pico;
 }
 
+static struct rates
+worst_rates(const struct demand *demand, const struct model *model)
+{
+	struct rates rates = price_worst_rates(&model->price, demand->input, demand->caching);
+
+	if (demand->regional) {
+		rates.input += (rates.input + 9) / 10;
+		rates.output += (rates.output + 9) / 10;
+	}
+	return rates;
+}
+
 struct plan
 budget_plan(const struct demand *demand, const struct model *model,
 	    const struct room rooms[CAP_NONE])
 {
-	const struct rates rates = price_worst_rates(&model->price, demand->input, demand->caching);
+	const struct rates rates = worst_rates(demand, model);
 	struct plan plan = { .verdict = PLAN_GO, .cap = CAP_NONE };
 	int64_t output = demand->output;
 

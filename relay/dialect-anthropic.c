@@ -288,6 +288,7 @@ read_answer(struct meter *meter, json_object *value)
 
 const struct dialect dialect_anthropic = {
 	.name = "anthropic",
+	.regional_unasked = true,
 	.family = &family_anthropic,
 	.rules = request,
 	.turns = "messages",

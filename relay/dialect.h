@@ -42,6 +42,7 @@ struct dialect {
 	const char *turns; /* the field that holds the conversation */
 	bool camel_case;   /* it takes snake_case too */
 	bool caches_unasked;
+	bool regional_unasked; /* an account can default to a region that costs more */
 	int64_t least_output;
 
 	/* Fills in the demand's output, once the rules have passed. */

@@ -261,6 +261,10 @@ finish(struct call *call, const struct ending *ending)
 	redact_end(&forward->redactor, &rest);
 	pass_on(call, &rest, true);
 
+	/* Where there are several answers, the first to end does not make the usage final. */
+	if (ending->broken && call->demand.answers > 1)
+		forward->meter.final = false;
+
 	cleanup_free char *fault = find_fault(call, ending);
 	if (!ending->by_relay && call->route.kind == ROUTE_GENERATE)
 		grant_set_fault(call->grant, fault);

@@ -128,6 +128,7 @@ inspect(struct inspection *inspection, json_object *body, struct error *err)
 		.least_output = dialect->least_output,
 		.answers = 1,
 		.caching = dialect->caches_unasked ? CACHING_WRITE : CACHING_NONE,
+		.regional = dialect->regional_unasked,
 	};
 	inspection->tool_sizes = measure_tools(json_get(body, "tools"));
 	int result = rules_apply(inspection, dialect->rules, body, err);

@@ -14,6 +14,7 @@ struct demand {
 	int64_t least_output; /* below this the provider would refuse the call */
 	int64_t answers;
 	enum caching caching;
+	bool regional;  /* the account may choose a region that costs more */
 	bool unbounded; /* it uses something that the config allows, and that has no bound */
 };
 

@@ -108,21 +108,35 @@ is_dropped(const struct rule *rule, json_object *value)
 	return rule->kind == RULE_DROPPED || (rule->kind == RULE_REFUSED && says_nothing(value));
 }
 
+/* A bare name, as Gemini's schemas use, stays at home unless an "$id" gives it a base. */
 static bool
-has_remote_reference(json_object *schema)
+is_remote(json_object *reference, bool has_base)
 {
-	const char *reference = json_str(schema, "$ref");
+	const char *text = json_object_get_string(reference);
 
-	if (reference && strstr(reference, "//") && reference[0] != '#')
-		return true;
+	if (!json_object_is_type(reference, json_type_string) || text[0] == '#')
+		return false;
+	for (int i = 0; i < json_object_get_string_len(reference); i++)
+		if (!isalnum((unsigned char)text[i]) && text[i] != '_')
+			return true;
+	return has_base;
+}
+
+static bool
+has_remote_reference(json_object *schema, bool has_base)
+{
+	has_base |= json_object_is_type(json_get(schema, "$id"), json_type_string) ||
+		    json_object_is_type(json_get(schema, "id"), json_type_string);
 	for (size_t i = 0; i < json_count(schema); i++)
-		if (has_remote_reference(json_at(schema, i)))
+		if (has_remote_reference(json_at(schema, i), has_base))
 			return true;
 	if (!is_object(schema))
 		return false;
 	json_object_object_foreach (schema, key, member) {
-		(void)key;
-		if (has_remote_reference(member))
+		if (names_match("$ref $dynamicRef $recursiveRef", key) &&
+		    is_remote(member, has_base))
+			return true;
+		if (has_remote_reference(member, has_base))
 			return true;
 	}
 	return false;
@@ -280,7 +294,7 @@ rule_apply(struct inspection *inspection, const struct rule *rule, const char *n
 	if (rule->kind == RULE_CHECKED)
 		return rule->check(inspection, value, err);
 	if (rule->kind == RULE_SCHEMA)
-		return has_remote_reference(value)
+		return has_remote_reference(value, false)
 			       ? rule_refuse(inspection, "remote_urls", WHY_NETWORK, err)
 			       : 0;
 	return is_list(value) ? apply_to_list(inspection, rule, name, value, err)

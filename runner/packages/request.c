@@ -37,6 +37,15 @@ names_a_file(const char *requirement)
 	return false;
 }
 
+static bool
+ends_with_hash(const struct buf *requirement)
+{
+	size_t len = strlen(HASH_OPTION) + SHA256_HEX - 1;
+
+	return requirement->len > len &&
+	       text_starts(requirement->data + requirement->len - len, HASH_OPTION);
+}
+
 /* Adds one line's words to a requirement. Sets *continued if a backslash ends the line. */
 static int
 add_words(char *line, struct buf *requirement, bool *continued, struct error *err)
@@ -50,7 +59,10 @@ add_words(char *line, struct buf *requirement, bool *continued, struct error *er
 		word[strlen(word) - *continued] = '\0';
 		if (!*word)
 			continue;
-		if (!is_plain_word(word) ||
+		/* From the first option on, pip reads words as a shell does, and drops their
+		 * quotes. */
+		bool among_options = ends_with_hash(requirement);
+		if (!is_plain_word(word) || (among_options && *word != '-') ||
 		    (!requirement->len && (!isalnum((unsigned char)*word) || names_a_file(word))))
 			return error_input(
 				err,

@@ -82,6 +82,17 @@ REFUSED = {
         "remote_urls",
         response_format={"type": "json_schema", "json_schema": {"schema": {"a": [{"$ref": URL}]}}},
     ),
+    **{
+        f"chat schema by {name}": chat(
+            "remote_urls",
+            response_format={"type": "json_schema", "json_schema": {"schema": schema}},
+        )
+        for name, schema in {
+            "url with a NUL": {"$ref": URL + "#\0"},
+            "name below a base": {"$id": URL, "items": {"$ref": "other"}},
+            "dynamic url": {"$dynamicRef": URL},
+        }.items()
+    },
     "chat unknown field": chat("brand_new", brand_new=1),
     "chat unknown field in a message": chat("images", messages=[{"role": "user", "images": [URL]}]),
     "chat field in other case": chat("Max_Tokens", Max_Tokens=10**6),
@@ -362,6 +373,18 @@ def test_several_answers_are_priced_once_they_are_allowed(labrun):
         assert grant.call(limit=None, n=8).status == 200
         assert 990 < rig.provider.requests[0].limit < 1020
         assert grant.close()["hard_cap"] is True
+
+
+def test_a_stream_cut_after_one_of_several_answers_keeps_its_reservation(labrun):
+    event = (
+        b'data: {"choices": [{"index": 0, "delta": {}, "finish_reason": "stop"}],'
+        b' "usage": {"prompt_tokens": 5, "completion_tokens": 5}}\n\n'
+    )
+    with Rig(labrun, relay='allow = [ "n" ];') as rig:
+        grant = rig.grant(tokens=9200)
+        rig.provider.queue(Reply(body=event * 2, split=len(event), cut_after=1))
+        grant.call(limit=1000, n=2, stream=True)
+        assert grant.close()["tokens"] > 2000
 
 
 def test_a_stored_answer_is_open_only_to_the_trial_that_got_it(labrun):

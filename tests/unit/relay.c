@@ -162,6 +162,7 @@ TEST(a_plan_covers_every_bill_and_passes_no_cap)
 		demand.output = 16 + below(&seed, 10000);
 		demand.answers = 1 + below(&seed, 3);
 		demand.unbounded = below(&seed, 10) == 0;
+		demand.regional = below(&seed, 2);
 		for (enum cap cap = CAP_CALLS; cap < CAP_NONE; cap++) {
 			int64_t scale = cap == CAP_CALLS    ? 10
 					: cap == CAP_TOKENS ? 100000
@@ -177,7 +178,8 @@ TEST(a_plan_covers_every_bill_and_passes_no_cap)
 		verdicts[plan.verdict]++;
 		if (plan.verdict != PLAN_GO)
 			continue;
-		struct usage usage = { .output = plan.output * demand.answers };
+		struct usage usage = { .output = plan.output * demand.answers,
+				       .regional = demand.regional };
 		usage.cache_write = below(&seed, demand.input + 1);
 		usage.cache_write_1h = below(&seed, usage.cache_write + 1);
 		usage.input = below(&seed, demand.input - usage.cache_write + 1);

@@ -57,6 +57,16 @@ def refuse_urls() -> None:
     kind.__init__ = checked
 
 
+def refuse_builds() -> None:
+    """Whatever made pip choose a source package, building it would run its code here."""
+    kind: Any = importlib.import_module("pip._internal.distributions.sdist").SourceDistribution
+
+    def refuse(self: Any, *args: Any, **options: Any) -> None:
+        sys.exit(f"{self.req} is not a wheel, so it is not allowed")
+
+    kind.prepare_distribution_metadata = refuse
+
+
 def main() -> int:
     try:
         pip = importlib.import_module("pip._internal.cli.main")
@@ -64,6 +74,7 @@ def main() -> int:
         sys.exit(f"{sys.executable} has no pip: install it, or set packages.python in the config")
     judge_markers_as_the_guest()
     refuse_urls()
+    refuse_builds()
     Path("wheels").mkdir()
     Path("requirements.txt").write_text(sys.stdin.read())
     arguments = [

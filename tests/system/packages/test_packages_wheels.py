@@ -65,6 +65,7 @@ def test_requirements_may_be_saved_by_any_editor(bench, mirror):
         "one.tar.gz",
         "--index-url {url}/other",
         "--no-binary :all:",
+        f'one==1.0 --hash=sha256:{"0" * 64} "--no-binary=one"',
         "one --config-settings=a=b",
         "one @ {url}/other/one.tar.gz",
         "one@{url}/other/one.tar.gz",
