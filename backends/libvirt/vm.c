@@ -152,6 +152,8 @@ vm_check_running(struct labrun_vm *vm, struct labrun_call *call)
 			vm->id);
 	if (state == VIR_DOMAIN_RUNNING)
 		return 0;
+	if (state == VIR_DOMAIN_SHUTDOWN)
+		return call_fail(call, LABRUN_NOT_DONE, "%s is shutting down", vm->id);
 
 	const char *why = "";
 	if (state == VIR_DOMAIN_PAUSED && reason == VIR_DOMAIN_PAUSED_IOERROR)

@@ -10,6 +10,7 @@
 #define blame_guest(err, ...) error_as(err, ERROR_GUEST, __VA_ARGS__)
 
 #define CHECK_EVERY_MS 3000
+#define STOP_NEWS_MS 15000
 #define OUTAGE_MAX_MS 300000
 #define UNACKNOWLEDGED_MAX (96 << 20)
 
@@ -27,6 +28,21 @@ ask_hypervisor(const struct carrier *carrier, struct labrun_call *call)
 	return carrier->backend->table.describe(carrier->vm, ignore_setting, NULL, call);
 }
 
+/* A stream ends with its QEMU, a moment before the hypervisor knows of that, or why. */
+static bool
+has_stopped(const struct carrier *carrier, struct labrun_call *call)
+{
+	int64_t deadline = clock_ms() + (carrier->broken ? STOP_NEWS_MS : 0);
+
+	for (;; clock_sleep(100)) {
+		*call = backend_call(CARRIER_CALL_S);
+		if (carrier->backend->table.ping(carrier->vm, call) == 0)
+			return false;
+		if (call->fault == LABRUN_NEVER || clock_ms() >= deadline || cancel_requested())
+			return call->fault == LABRUN_NEVER;
+	}
+}
+
 /* The guest can no longer be reached: decides whose fault that is. */
 static int
 explain_loss(const struct channel *channel, const char *symptom, struct error *err)
@@ -36,8 +52,7 @@ explain_loss(const struct channel *channel, const char *symptom, struct error *e
 
 	if (ask_hypervisor(carrier, &call) < 0)
 		return backend_error(carrier->backend, &call, err);
-	call = backend_call(CARRIER_CALL_S);
-	if (carrier->backend->table.ping(carrier->vm, &call) < 0 && call.fault == LABRUN_NEVER) {
+	if (has_stopped(carrier, &call)) {
 		bool by_guest = call.stopper == LABRUN_STOPPER_UNKNOWN
 					? channel->guest_can_halt
 					: call.stopper == LABRUN_STOPPER_GUEST;
@@ -47,6 +62,9 @@ explain_loss(const struct channel *channel, const char *symptom, struct error *e
 			err->kind = ERROR_GUEST;
 		return error_wrap(err, "the VM stopped");
 	}
+	/* A running guest cannot close the host's end of its serial port. */
+	if (carrier->broken && carrier->stream >= 0)
+		return error_set(err, "the hypervisor closed the channel");
 	return blame_guest(err, "%s", symptom);
 }
 

@@ -1,4 +1,5 @@
 /* labrun's entry: finds the command, parses its line, and turns its outcome into an exit status. */
+#include <errno.h>
 #include <signal.h>
 #include <string.h>
 
@@ -125,7 +126,8 @@ main(int argc, char **argv)
 	else
 		status = dispatch(argc - 1, argv + 1, &err);
 
-	if (status >= 0 && (fflush(stdout) != 0 || ferror(stdout)))
+	/* A reader that has had enough, as head does, is no fault. */
+	if (status >= 0 && (fflush(stdout) != 0 || ferror(stdout)) && errno != EPIPE)
 		status = error_errno(&err, "write to standard output");
 	if (status >= 0)
 		return status;
