@@ -98,9 +98,11 @@ check_row(json_object *group, const struct setting *row, struct error *err)
 				      number, row->min, row->max);
 	if (row->choices && row->type == SETTING_STRING)
 		return check_choice(value, row, err);
-	if (row->members && row->type == SETTING_GROUP)
+	if (!row->members)
+		return 0;
+	if (row->type == SETTING_GROUP)
 		return settings_check(value, row->members, err);
-	json_each (item, row->members ? value : NULL)
+	json_each (item, value)
 		if (settings_check(item, row->members, err) < 0)
 			return -1;
 	return 0;

@@ -57,11 +57,14 @@ outcome_free(struct outcome *outcome)
 	*outcome = (struct outcome){ 0 };
 }
 
-/* An agent that is busy is no fault of the backend's. */
+/* An agent that is busy, or that loses an answer, is no fault of the backend's. */
 static bool
-is_worth_retrying(const struct specimen *specimen, int64_t deadline_ms)
+is_worth_retrying(const struct specimen *specimen, bool repeatable, int64_t deadline_ms)
 {
-	return specimen->call.fault == LABRUN_NOT_DONE && clock_ms() < deadline_ms;
+	enum labrun_fault fault = specimen->call.fault;
+
+	return (fault == LABRUN_NOT_DONE || (fault == LABRUN_UNKNOWN && repeatable)) &&
+	       clock_ms() < deadline_ms;
 }
 
 int
@@ -75,7 +78,8 @@ specimen_run(struct specimen *specimen, const char *script, const char *input,
 	outcome_free(outcome);
 	while (table->exec(specimen->vm, STRINGS("/bin/sh", "-c", script), input, &outcome->pid,
 			   specimen_call(specimen, SPECIMEN_CALL_S)) < 0)
-		if (!is_worth_retrying(specimen, deadline_ms) || cancel_sleep(pause_ms, err) < 0)
+		if (!is_worth_retrying(specimen, input != NULL, deadline_ms) ||
+		    cancel_sleep(pause_ms, err) < 0)
 			return specimen_did(specimen, -1, err);
 	while (!outcome->exec.exited) {
 		if (clock_ms() > deadline_ms)
@@ -85,7 +89,7 @@ specimen_run(struct specimen *specimen, const char *script, const char *input,
 		outcome->exec.size = sizeof(outcome->exec);
 		if (table->exec_status(specimen->vm, outcome->pid, &outcome->exec,
 				       specimen_call(specimen, SPECIMEN_CALL_S)) < 0 &&
-		    !is_worth_retrying(specimen, deadline_ms))
+		    !is_worth_retrying(specimen, false, deadline_ms))
 			return specimen_did(specimen, -1, err);
 	}
 	return 0;

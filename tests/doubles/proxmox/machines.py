@@ -123,9 +123,10 @@ class Qemu:
         try:
             with _connect(self.folder / "qga", seconds) as link, link.makefile("rb") as answers:
                 link.sendall(_line("guest-sync-delimited", {"id": nonce}))
-                link.sendall(_line(command, arguments))
                 for line in answers:
                     if b"\xff" in line and str(nonce).encode() in line:
+                        # With a large command close behind the sync, an answer is often lost.
+                        link.sendall(_line(command, arguments))
                         return json.loads(answers.readline())
         except (OSError, ValueError):
             pass
