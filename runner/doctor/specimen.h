@@ -52,7 +52,7 @@ struct outcome {
 void outcome_free(struct outcome *outcome);
 #define cleanup_outcome CLEANUP(outcome_free)
 
-/* Runs a script to its end in the guest's /bin/sh. input may be NULL. */
+/* Runs a script to its end in the guest's /bin/sh. One with input (else NULL) may run twice. */
 int specimen_run(struct specimen *specimen, const char *script, const char *input,
 		 struct outcome *outcome, struct error *err);
 /* The script must succeed and print this. */
