@@ -68,7 +68,8 @@ def test_cache_writes_are_charged_by_their_lifetime_and_reserved_at_the_dearest(
             provider.queue(Reply(usage=False))
             grant.call("anthropic", model=model, cache_control=mark)
             state = grant.close()
-            assert state["usd"] == pytest.approx(((state["tokens"] - 100) * rate + 100 * 15) / 1e6)
+            listed = ((state["tokens"] - 100) * rate + 100 * 15) / 1e6
+            assert state["usd"] == pytest.approx(1.1 * listed), "with a region's surcharge"
 
 
 def test_a_cost_that_the_provider_states_is_the_least_charged(labrun, provider):
